@@ -1,0 +1,1 @@
+"""The catalog as native tools of agent frameworks, one module a framework."""

@@ -1,0 +1,1 @@
+"""The plain and async clients, over one core."""

@@ -1,0 +1,1 @@
+"""Servers that give the catalog to agents over HTTP and MCP."""

@@ -1,0 +1,1 @@
+"""The worker: Celery app, pool, runners and upkeep."""

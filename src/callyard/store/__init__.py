@@ -1,0 +1,1 @@
+"""The ledger: every call's state in Redis, changed only by scripts."""
