@@ -72,7 +72,11 @@ class Signature:
 
     @cached_property
     def _docstring(self) -> docstring_parser.Docstring:
-        return docstring_parser.parse(inspect.getdoc(self._documented) or "")
+        text = inspect.getdoc(self._documented) or ""
+        try:
+            return docstring_parser.parse(text)
+        except (IndexError, docstring_parser.ParseError):  # The reST parser trips on a line of bare colons.
+            return docstring_parser.parse(text, docstring_parser.Style.NUMPYDOC)
 
     @property
     def description(self) -> str:
