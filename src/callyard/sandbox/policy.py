@@ -1,11 +1,19 @@
 """What a tool may do."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from callyard.sandbox.hosts import HostPattern
 
 Level = Literal["standard", "strict", "off"]
+Network = bool | Literal["unrestricted"] | tuple[str, ...]
+
+MB = 2**20
+MAX_OPEN_FILES = 4096
+MAX_PROCESSES = 64
 
 
 class Sandbox(BaseModel):
@@ -15,10 +23,48 @@ class Sandbox(BaseModel):
 
     level: Level = "standard"
     max_memory_mb: int = Field(default=512, gt=0)
-    max_cpu_percent: float | None = Field(default=None, gt=0)
-    network: bool | Literal["unrestricted"] | tuple[str, ...] = False
-    tcp_ports: tuple[int, ...] = ()
+    max_cpu_percent: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    network: Network = False
+    tcp_ports: tuple[Annotated[int, Field(ge=1, le=65535)], ...] = ()
     read_paths: tuple[Path, ...] = ()
     write_paths: tuple[Path, ...] = ()
     scratch_mb: int = Field(default=64, ge=0)
     subprocess: bool = False
+
+    if TYPE_CHECKING:
+        # Lists and strings are accepted, and stored as tuples and paths so that a policy can be hashed.
+        def __init__(
+            self,
+            *,
+            level: Level = ...,
+            max_memory_mb: int = ...,
+            max_cpu_percent: float | None = ...,
+            network: bool | Literal["unrestricted"] | list[str] | tuple[str, ...] = ...,
+            tcp_ports: Sequence[int] = ...,
+            read_paths: Sequence[str | Path] = ...,
+            write_paths: Sequence[str | Path] = ...,
+            scratch_mb: int = ...,
+            subprocess: bool = ...,
+        ) -> None: ...
+
+    @field_validator("network")
+    @classmethod
+    def _names_hosts(cls, network: Network) -> Network:
+        if isinstance(network, tuple):
+            for pattern in network:
+                HostPattern.parse(pattern)
+        return network
+
+    @property
+    def unrestricted(self) -> bool:
+        return self.network == "unrestricted"
+
+    @property
+    def proxied(self) -> bool:
+        """Whether the tool's HTTP goes through the worker's proxy."""
+        return bool(self.network) and not self.unrestricted
+
+    @property
+    def connects_directly(self) -> bool:
+        """Whether the tool may look names up and make connections that the worker does not see."""
+        return self.unrestricted or bool(self.tcp_ports)
