@@ -56,6 +56,7 @@ class Enclosure:
         self._proxy = Proxy(sandbox, broker.addresses, on_refusal)
         if sandbox.level != "off":
             self.grants = _work_out(sandbox, code, broker)
+        self._write_paths = [path for path in self.grants.parent_paths.writable if path != os.devnull]
 
     async def open(self) -> None:
         if not self.grants.confined:
@@ -112,10 +113,9 @@ class Enclosure:
         return next((cell for cell in self._cells if cell.pid == group), None)
 
     def _writable(self, group: int) -> list[str]:
-        folders = [path for path in self.grants.parent_paths.writable if path != os.devnull]
-        if cell := self._cell_of(group):
-            folders[-1] = cell.grants.scratch  # in place of the root of all scratch folders
-        return folders
+        assert self._scratch
+        cell = self._cell_of(group)
+        return [*self._write_paths, cell.grants.scratch if cell else str(self._scratch.path)]
 
     def _serve_proxy(self, group: int, connection: socket.socket) -> None:
         self._proxy.serve(self._cell_of(group), connection)

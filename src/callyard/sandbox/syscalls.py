@@ -117,6 +117,7 @@ def parent_rules(sandbox: Sandbox, abi: int) -> Iterator[Rule]:
 def runner_rules(sandbox: Sandbox, abi: int) -> Iterator[Rule]:
     """What a runner gives up besides, so that the worker can always find, measure and kill all of it."""
     yield from _rules(Action.DENY, *_LEAVING_THE_GROUP)
+    yield Rule(Action.DENY, "seccomp")  # once the worker had gone, it could appoint itself supervisor
     for option in (PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER):
         yield Rule(Action.DENY, "prctl", (Arg(0, option),))
     if not sandbox.subprocess:

@@ -29,8 +29,9 @@ _STARTING = re.compile(r"subprocess|fork|\bexec[lv]|spawn|[Pp]open")
 _NETWORKING = re.compile(r"sock|connect|\bbind\b|\blisten\b|\bsend(to|msg)\b|getaddrinfo|create_server")
 _WRITING = re.compile(
     r"""["'](?:[wax][bt+]*|r[bt]?\+b?)["']|O_WRONLY|O_RDWR|O_TRUNC|write_(text|bytes)|truncate|touch"""
-    r"|unlink|remove|rmdir|rmtree|mkdir|makedirs|chmod|chown|utime|xattr"
+    r"|unlink|remove|rmdir|rmtree|mkdir|makedirs"
 )
+_CHANGING_ATTRIBUTES = re.compile("chmod|chown|utime|xattr")
 
 _ADVICE = {
     "read_paths": "To allow it, add the file or its folder to Sandbox(read_paths=[...]).",
@@ -145,7 +146,7 @@ def _denial(error: BaseException, sandbox: Sandbox) -> Failure | None:
 
 def _denied_call(error: OSError, sandbox: Sandbox) -> Failure:
     frames = traceback.extract_tb(error.__traceback__, limit=-2)
-    code = [f"{frame.name} {frame.line}" for frame in frames] or [""]
+    code = [f"{frame.name} {frame.line}" for frame in frames]
     innermost = f"{os.path.basename(frames[-1].filename)} {code[-1]}" if frames else ""
     named = isinstance(error.filename, str | bytes | os.PathLike)
     starting = _STARTING.search(innermost) and (not named or not re.search(r"\bopen\(", innermost))
@@ -153,13 +154,19 @@ def _denied_call(error: OSError, sandbox: Sandbox) -> Failure:
         return _forbidden("start a process", "subprocess", sandbox)
     if named and starting:
         return _forbidden(f"run {_file_name(error)}", "read_paths", sandbox)
-    if named and not error.filename2 and os.path.exists(error.filename) and not _WRITING.search(str(code)):
+    if named and not _is_a_write(error, " ".join(code), sandbox):
         return _forbidden(f"read {_file_name(error)}", "read_paths", sandbox)
-    if named or _WRITING.search(code[-1]):
+    if named or _CHANGING_ATTRIBUTES.search(innermost):
         return _forbidden(f"change {_file_name(error)}", "write_paths", sandbox)
     if _NETWORKING.search(innermost) and not sandbox.unrestricted:
         return _no_network(sandbox)
     return _forbidden("act on other processes or on the system", "level", sandbox)
+
+
+def _is_a_write(error: OSError, code: str, sandbox: Sandbox) -> bool:
+    # Reading a missing file fails otherwise, unless it was a link in a folder that is gone by now.
+    creating = not os.path.exists(error.filename) and not _may_write(error.filename, sandbox)
+    return bool(creating or error.filename2 or _WRITING.search(code) or _CHANGING_ATTRIBUTES.search(code))
 
 
 def _no_network(sandbox: Sandbox) -> Failure:
