@@ -30,6 +30,8 @@ def confined_environment(sandbox: Sandbox, scratch: str) -> dict[str, str]:
         **dict.fromkeys(_THREAD_COUNTS, "1"),
         **{name: os.environ[name] for name in _INHERITED if name in os.environ},
     }
+    if sandbox.subprocess:
+        env["GIT_CONFIG_NOSYSTEM"] = "1"  # git stops if it cannot read /etc/gitconfig, which may hold tokens
     if sandbox.proxied:
         env |= dict.fromkeys(_PROXY_VARIABLES, "http://{}:{}".format(*PROXY_ADDRESS))
     if sandbox.tcp_ports and not sandbox.unrestricted:
