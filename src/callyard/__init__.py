@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from callyard.batches import Step
     from callyard.client.aio import AsyncClient
     from callyard.client.plain import Client
+    from callyard.client.window import Call
     from callyard.context import current_call
     from callyard.embedded import local
     from callyard.errors import (
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Approval",
     "AsyncClient",
+    "Call",
     "CallyardError",
     "Client",
     "Decision",
@@ -49,7 +51,7 @@ __all__ = [
 
 # Names load on first use, so that a runner never imports Redis and `callyard --help` imports nothing.
 _HOMES = ("errors", "context", "results", "sandbox.policy", "toolbox", "batches", "approvals")
-_CLIENT_HOMES = ("client.aio", "client.plain", "embedded")
+_CLIENT_HOMES = ("client.aio", "client.plain", "client.window", "embedded")
 
 if not TYPE_CHECKING:
 

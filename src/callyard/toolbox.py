@@ -109,6 +109,10 @@ class Toolbox:
             raise SetupError("A lifespan must yield its state, not return it.")
         return function
 
+    @property
+    def has_lifespan(self) -> bool:
+        return self._lifespan is not None
+
     @asynccontextmanager
     async def open_lifespan(self) -> AsyncIterator[Any]:
         """Enter the lifespan and give its state, or None if there is no lifespan."""

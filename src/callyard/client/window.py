@@ -1,0 +1,153 @@
+"""The calls of one `map` that are under way."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterable, Iterable
+from functools import partial
+from typing import Any, Unpack
+
+from callyard.client.drafts import BATCH_PRIORITY, CallOptions, Drafter
+from callyard.client.session import OnChange, Session
+from callyard.results import Failure, Result
+from callyard.store.records import Record, as_result
+
+DEFAULT_SIZE = 4096
+MAX_BYTES = 64 * 2**20
+_ABANDONED = Failure.of("cancelled", "The map that made this call was abandoned.")
+
+
+class Call:
+    """An item of a `map` with options, or a tool, of its own."""
+
+    __slots__ = ("arguments", "options", "tool")
+
+    def __init__(self, arguments: Any, *, tool: str | None = None, **options: Unpack[CallOptions]) -> None:
+        self.arguments, self.tool, self.options = arguments, tool, options
+
+
+class Window:
+    def __init__(
+        self,
+        session: Session,
+        drafter: Drafter,
+        tool: str,
+        options: CallOptions,
+        *,
+        ordered: bool,
+        size: int,
+        release: bool,
+        on_change: OnChange | None,
+    ) -> None:
+        if size < 1:
+            raise ValueError("window must be at least 1.")
+        self._session, self._drafter, self._tool, self._options = session, drafter, tool, options
+        self._ordered, self._size, self._release, self._on_change = ordered, size, release, on_change
+        self._open: dict[int, tuple[asyncio.Future[Record], Record]] = {}
+        self._ended: deque[int] = deque()
+        self._bytes = 0
+        self._sent = self._taken = 0
+        self._exhausted = False
+        self._changed, self._has_room = asyncio.Event(), asyncio.Event()
+        self._input_error: Exception | None = None
+
+    @property
+    def room(self) -> int:
+        return 0 if self._bytes > MAX_BYTES else self._size - len(self._open)
+
+    async def put(self, item: Any) -> None:
+        tool, options = self._tool, self._options
+        if (key := options.get("key")) is not None:
+            options = {**options, "key": f"{key}:{self._sent}"}
+        if isinstance(item, Call):
+            tool, options, item = item.tool or tool, options | item.options, item.arguments
+        draft = await self._drafter.confirmed(tool, item, options)
+        record = draft[0]
+        if options.get("priority") is None:
+            record.priority = BATCH_PRIORITY
+        waiter = self._session.submit(draft, to_end=True)
+        waiter.patient, waiter.on_change = True, self._on_change
+        if not self._ordered:
+            waiter.future.add_done_callback(partial(self._on_end, self._sent))
+        elif not self._open:
+            self._changed.set()
+        self._open[self._sent] = waiter.future, record
+        self._sent += 1
+        self._bytes += record.size
+
+    async def feed(self, items: Iterable[Any] | AsyncIterable[Any]) -> None:
+        """Put in all the items, as room allows. If they raise, so does `take`, after the results so far."""
+        try:
+            if isinstance(items, AsyncIterable):
+                async for item in items:
+                    await self.put(item)
+                    if self.room <= 0 or self._sent % 256 == 0:
+                        await self._make_room()
+            else:
+                for item in items:
+                    await self.put(item)
+                    if self.room <= 0 or self._sent % 256 == 0:
+                        await self._make_room()
+        except Exception as error:
+            self._input_error = error
+        self.end()
+
+    def end(self) -> None:
+        self._exhausted = True
+        self._changed.set()
+
+    async def take(self) -> list[Result]:
+        """The next results. Empty once all have been taken."""
+        while not (results := self.take_ready()):
+            if self._exhausted and not self._open:
+                if self._input_error:
+                    raise self._input_error
+                break
+            self._changed.clear()
+            if self._ordered and self._open:
+                self._open[self._taken][0].add_done_callback(lambda _: self._changed.set())
+            await self._changed.wait()
+        return results
+
+    def take_ready(self) -> list[Result]:
+        results: list[Result] = []
+        while (index := self._next_ended()) is not None and len(results) < 256:
+            future, sent = self._open[index]
+            if results and future.exception():
+                break
+            record = future.result()
+            result = as_result(record)
+            result.index = index
+            results.append(result)
+            if self._release:
+                self._session.delivered(record, drop=True)
+            del self._open[index]
+            self._taken += 1
+            self._bytes -= sent.size
+            if not self._ordered:
+                self._ended.popleft()
+        self._has_room.set()
+        return results
+
+    def abandon(self) -> None:
+        """Cancel the calls that nobody will read. One with a key may be asked for again, so it goes on."""
+        ids = [sent.id for future, sent in self._open.values() if not (future.done() or sent.digest)]
+        for future, _ in self._open.values():
+            if not future.cancel() and not future.cancelled():
+                future.exception()
+        self._open.clear()
+        self._session.cancel_soon(ids, _ABANDONED)
+
+    def _next_ended(self) -> int | None:
+        if self._ordered:
+            return self._taken if self._open and self._open[self._taken][0].done() else None
+        return self._ended[0] if self._ended else None
+
+    def _on_end(self, index: int, _: asyncio.Future[Record]) -> None:
+        self._ended.append(index)
+        self._changed.set()
+
+    async def _make_room(self) -> None:
+        await asyncio.sleep(0)
+        while self.room <= 0:
+            self._has_room.clear()
+            await self._has_room.wait()

@@ -1,0 +1,198 @@
+"""A worker's conversation with the ledger: one exchange or beat at a time, so it always knows what it holds."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from callyard.errors import CallyardError
+from callyard.runtime.floor import Floor
+from callyard.runtime.logs import log
+from callyard.runtime.reports import Reports
+from callyard.settings import Settings
+from callyard.store import keys
+from callyard.store.ledger import Ledger
+from callyard.store.link import Subscription
+from callyard.store.records import MICROSECONDS, Outcome, Want
+
+BEATS_A_LEASE = 8
+_MAX_WANTS = 32
+
+
+class Dispatcher:
+    def __init__(self, name: str, settings: Settings, on_followups: Callable[[], None]) -> None:
+        self.name = name
+        self.ledger = Ledger(settings, patience=None)
+        self._wake = asyncio.Event()
+        self.reports = Reports(settings, self._wake.set)
+        self.floor = Floor(settings, self.reports, self._on_room)
+        self._bell = Subscription(self.ledger.address, keys.BELL + name, self._on_bell, self._on_listening)
+        self._on_followups = on_followups
+        self._beat_every = min(1.0, settings.lease / BEATS_A_LEASE)
+        self._sequence = 0
+        self._hot: dict[str, None] = {}  # tools that may have ready calls, in the order of their next turn
+        self._rung: set[str] = set()
+        self._throttled: dict[str, asyncio.TimerHandle] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = float("inf")
+        self._must_beat = self._must_join = True
+        self._must_exchange = self._exchanging = False
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def start(self) -> None:
+        self._bell.open()
+        await self.ledger.publish([crew.spec for crew in self.floor.crews.values()])
+        await self._beat()
+        self._tasks = [asyncio.create_task(self._converse()), asyncio.create_task(self._pace())]
+
+    async def stop(self, until: float) -> None:
+        """Deliver the last reports and give up the lease, unless Redis stays away."""
+        try:
+            async with asyncio.timeout(max(1, until - time.monotonic())):
+                while self._tasks and (self.reports.unsent or self._exchanging):
+                    await asyncio.sleep(0.005)
+                for task in self._tasks:
+                    task.cancel()
+                await self.ledger.leave(self.name)
+        except (TimeoutError, CallyardError):
+            if self.reports.unsent or self._exchanging:
+                log.error(
+                    "Redis is away. The calls that this worker held will run again once its lease lapses."
+                )
+        await self._bell.close()
+        await self.ledger.link.close()
+
+    def _on_room(self) -> None:
+        if self._hot:
+            self._wake.set()
+
+    def _on_bell(self, message: bytes) -> None:
+        kind, name = message[:1], message[1:].decode()
+        if kind == b"s":
+            self.floor.stop(name)
+        elif name in self.floor.crews:
+            self._rung.add(name)
+            self._heat(name)
+
+    def _on_listening(self) -> None:
+        self._must_beat = self._must_join = True
+        self._wake.set()
+
+    def _heat(self, tool: str) -> None:
+        self._hot[tool] = None
+        self._wake.set()
+
+    async def _pace(self) -> None:
+        while True:
+            await asyncio.sleep(self._beat_every)
+            self.floor.inspect_idle()
+            self._bell.probe()
+            self._must_beat = True
+            self._wake.set()
+
+    async def _converse(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            self._exchanging = True
+            try:
+                if self._must_beat:
+                    await self._beat()
+                await self._exchange()
+            except Exception as error:
+                log.error("The ledger failed: %s", error, exc_info=not isinstance(error, CallyardError))
+                self._must_beat = True
+                await asyncio.sleep(self._beat_every)
+            self._exchanging = False
+
+    async def _beat(self) -> None:
+        """Renew the lease, and make what we hold agree with the ledger."""
+        joining, self._must_beat, self._must_join = self._must_join, False, False
+        beat = await self.ledger.beat(self.name, self._sequence, list(self.floor.crews) if joining else None)
+        if beat is None:
+            return
+        if not beat.knows_tools and self._sequence:
+            log.warning("This worker's lease had lapsed, or Redis lost its data. Joining again.")
+            await self.ledger.publish([crew.spec for crew in self.floor.crews.values()], keep_newer=True)
+        if not (beat.knows_tools or joining):
+            self._on_listening()
+        for id in [*beat.stops, *(self.reports.jobs.keys() - beat.held)]:
+            self.floor.stop(id)
+        unknown = beat.held - self.reports.jobs.keys() - {outcome.id for outcome, _, _ in self.reports.unsent}
+        if unknown:  # claimed by an exchange whose reply was lost
+            attempts = {record.id: record.attempt for record in await self.ledger.read(list(unknown))}
+            self.reports.unsent += [
+                (Outcome(id, attempts.get(id, 0), "unstarted"), "", None) for id in unknown
+            ]
+        self._hot |= {tool: None for tool in beat.pending if tool in self.floor.crews}
+        self._must_exchange |= beat.has_timers
+        if beat.has_followups:
+            self._on_followups()
+
+    def _wants(self) -> list[Want]:
+        """A tool that we were rung for is named even without room, so that the bell passes to another worker."""
+        wants, now = list[Want](), time.monotonic()
+        for tool in self._hot:
+            want = self.floor.crews[tool].want(now)
+            want.room *= not self.floor.closing
+            if want.room or tool in self._rung:
+                wants.append(want)
+            if len(wants) == _MAX_WANTS:
+                self._wake.set()
+                break
+        for want in wants:
+            del self._hot[want.tool]
+            self._rung.discard(want.tool)
+        return wants
+
+    async def _exchange(self) -> None:
+        reports, wants, notes = self.reports.take(), self._wants(), list(self.reports.notes.values())
+        if not (reports or wants or notes or self._must_exchange):
+            return
+        self.reports.notes.clear()
+        self._must_exchange = False
+        self._sequence += 1
+        reply = None
+        try:
+            sent = [(outcome, text) for outcome, text, _ in reports]
+            reply = await self.ledger.exchange(self.name, self._sequence, sent, notes, wants)
+        finally:
+            if reply is None:
+                self.reports.unsent.extendleft(reversed(reports))
+                self._hot |= {want.tool: None for want in wants}
+                self._must_beat = True
+                self._wake.set()
+        if reply is None:
+            return
+        if reply.parcel:
+            self.floor.take(reply.parcel, reply.arguments)
+        for want, wait in zip(wants, reply.waits, strict=True):
+            if wait == 0:
+                self._heat(want.tool)
+            elif wait > 0:
+                self._throttle(want.tool, wait / MICROSECONDS)
+        if reply.next_timer >= 0:
+            self._exchange_in(reply.next_timer / MICROSECONDS)
+        if reply.has_followups:
+            self._on_followups()
+        if self.reports.unsent:
+            self._wake.set()
+        self.reports.accepted(reports, reply.stale)
+
+    def _throttle(self, tool: str, seconds: float) -> None:
+        if earlier := self._throttled.get(tool):
+            earlier.cancel()
+        self._throttled[tool] = asyncio.get_running_loop().call_later(seconds + 0.001, self._heat, tool)
+
+    def _exchange_in(self, seconds: float) -> None:
+        at = time.monotonic() + seconds
+        if at < self._timer_at - 0.002:
+            if self._timer:
+                self._timer.cancel()
+            self._timer, self._timer_at = (
+                asyncio.get_running_loop().call_later(seconds + 0.001, self._on_timer),
+                at,
+            )
+
+    def _on_timer(self) -> None:
+        self._timer, self._timer_at, self._must_exchange = None, float("inf"), True
+        self._wake.set()

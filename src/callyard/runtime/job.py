@@ -1,0 +1,34 @@
+"""An attempt that this worker holds."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from callyard.redact import Redactor
+from callyard.results import Failure
+from callyard.store.records import Record
+
+if TYPE_CHECKING:
+    from callyard.runtime.crew import Crew
+    from callyard.runtime.runners import Runner
+
+
+class Job:
+    """Times are on the monotonic clock. `since` is when it was claimed, then when its runner came to it."""
+
+    runner: "Runner | None" = None
+    ticket = 0
+    stop_asked: float | None = None
+    kill_at: float | None = None  # set once it has been cancelled or taken away
+    verdict: Failure | None = None  # why its runner was killed, when it is to blame
+
+    def __init__(self, record: Record, arguments: bytes, crew: "Crew", now: float) -> None:
+        self.record, self.arguments, self.crew, self.since = record, arguments, crew, now
+
+    @cached_property
+    def secrets(self) -> list[str]:
+        return Redactor(self.crew.spec.parameters).secrets(msgspec.json.decode(self.arguments))
+
+    def redacted_arguments(self) -> dict[str, Any]:
+        return Redactor(self.crew.spec.parameters).arguments(msgspec.json.decode(self.arguments))

@@ -1,0 +1,199 @@
+"""One pipelined connection to Redis that outlives outages.
+
+Commands without a reply are sent again, in order, after a reconnect. So each must be safe to repeat.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from hiredis import pack_command
+from redis import exceptions
+from redis.asyncio.connection import AbstractConnection
+
+from callyard.errors import CallyardError, SetupError, Unavailable
+from callyard.store import keys, scripts
+from callyard.store.address import CONNECT_TIMEOUT, Address
+
+FIRST_CONTACT = 5.0
+SILENCE = 4.0  # seconds without a reply, and one more for each MiB sent, before a connection counts as dead
+RETRY_PAUSE = 0.1
+_TRY_AGAIN = (exceptions.NoScriptError, exceptions.ReadOnlyError, exceptions.MasterDownError)
+_OUTAGE = (exceptions.ConnectionError, exceptions.TimeoutError, OSError, TimeoutError, *_TRY_AGAIN)
+
+
+class Link:
+    """`patience` is how long a command waits for Redis before it raises `Unavailable`. None waits for ever."""
+
+    def __init__(self, address: Address, patience: float | None) -> None:
+        self._address = address
+        self._patience = patience
+        self._loop = asyncio.get_running_loop()
+        self._pending: deque[tuple[bytes, asyncio.Future[Any], float]] = deque()
+        self._transport: asyncio.WriteTransport | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._watch: asyncio.TimerHandle | None = None
+        self._heard = 0.0
+        self._has_connected = False
+        self._trouble = "no reply"
+
+    def send(self, *command: str | bytes | int | float) -> asyncio.Future[Any]:
+        packed, reply = pack_command(command), self._loop.create_future()
+        self._pending.append((packed, reply, time.monotonic()))
+        if self._transport is None:
+            self.open()
+        elif not self._transport.is_closing():
+            self._transport.write(packed)
+        if self._watch is None:
+            self._watch = self._loop.call_later(0.25, self._check)
+        return reply
+
+    def open(self) -> None:
+        if self._task is None or self._task.done():
+            self._task = self._loop.create_task(self._serve())
+
+    async def close(self) -> None:
+        self._fail(CallyardError("The client was closed while this was under way."))
+        if self._watch:
+            self._watch.cancel()
+            self._watch = None
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    def _is_wanted(self) -> bool:
+        return bool(self._pending)
+
+    async def _serve(self) -> None:
+        while self._is_wanted():
+            try:
+                await self._converse()
+            except (exceptions.AuthenticationError, exceptions.NoPermissionError) as error:
+                return self._fail(Unavailable(f"Redis at {self._address} refused the login: {error}"))
+            except _OUTAGE as error:
+                self._trouble = str(error).rstrip(".") or "no reply"
+                await asyncio.sleep(RETRY_PAUSE)
+            except SetupError as error:
+                return self._fail(error)
+            except (exceptions.RedisError, TypeError) as error:
+                if str(error).startswith("BUSY"):
+                    await asyncio.sleep(RETRY_PAUSE)
+                    continue
+                message = f"The server at {self._address} must be Redis 7.0 or later, or Valkey: {error}"
+                return self._fail(SetupError(message))
+        return None
+
+    async def _converse(self) -> None:
+        async with asyncio.timeout(CONNECT_TIMEOUT * (1 + len(self._address.hosts))):
+            connection = await self._address.connect()
+        # redis-py's own send waits for the buffer to drain, which a frozen server never lets it do.
+        transport = connection._writer.transport  # type: ignore[union-attr]
+        try:
+            async with asyncio.timeout(SILENCE):
+                await self._greet(connection)
+            self._pending = deque(each for each in self._pending if not each[1].done())
+            for packed, _, _ in self._pending:
+                transport.write(packed)
+            self._transport, self._heard, self._has_connected = transport, time.monotonic(), True
+            self._trouble = "no reply"
+            await self._read(connection)
+        finally:
+            self._transport = None
+            transport.abort()
+            await connection.disconnect(nowait=True)
+
+    async def _greet(self, connection: AbstractConnection) -> None:
+        commands = [("SCRIPT", "LOAD", script.source) for script in scripts.ALL]
+        await connection.send_packed_command(
+            [*map(pack_command, commands), pack_command(("EVALSHA", scripts.HELLO.sha, 0, b"\x90", 0))]
+        )
+        for _ in commands:
+            await connection.read_response()
+        stored = (await connection.read_response()).decode()
+        if stored != str(keys.FORMAT):
+            raise SetupError(
+                f"Redis at {self._address} holds callyard data of format {stored}, and this release reads "
+                f"format {keys.FORMAT}. Upgrade callyard, or use another database."
+            )
+
+    async def _read(self, connection: AbstractConnection) -> None:
+        while True:
+            try:
+                reply = await connection.read_response()
+            except exceptions.ResponseError as error:
+                if isinstance(error, _TRY_AGAIN) or str(error).startswith("BUSY "):
+                    raise
+                reply = Unavailable(f"Redis at {self._address} refused a command: {error}")
+            self._heard = time.monotonic()
+            self._receive(reply)
+
+    def _receive(self, reply: Any) -> None:
+        future = self._pending.popleft()[1]
+        if future.done():
+            return
+        if isinstance(reply, Exception):
+            future.set_exception(reply)
+        else:
+            future.set_result(reply)
+
+    def _check(self) -> None:
+        self._watch = None
+        if not self._pending:
+            return
+        packed, _, sent = self._pending[0]
+        now = time.monotonic()
+        if self._transport and now - max(sent, self._heard) > SILENCE + len(packed) / 2**20:
+            self._transport.abort()
+        if self._patience is not None:
+            patience = self._patience if self._has_connected else min(self._patience, FIRST_CONTACT)
+            if now - max(sent, self._heard) > patience or (not self._transport and now - sent > patience):
+                self._fail(
+                    Unavailable(
+                        f"Cannot reach Redis at {self._address} after {patience:g} s ({self._trouble}). "
+                        "Start it, or set CALLYARD_URL to where it runs."
+                    )
+                )
+        self._watch = self._loop.call_later(0.25, self._check)
+
+    def _fail(self, error: Exception) -> None:
+        for _, future, _ in self._pending:
+            if not future.done():
+                future.set_exception(error)
+        # Replies still on their way must find their place in the line.
+        if self._transport is None:
+            self._pending.clear()
+
+
+class Subscription(Link):
+    """A link that listens on one channel. Messages can be lost: `on_listening` is the cue to read again."""
+
+    def __init__(
+        self,
+        address: Address,
+        channel: str,
+        on_message: Callable[[bytes], None],
+        on_listening: Callable[[], None],
+    ) -> None:
+        super().__init__(address, patience=None)
+        self._channel, self._on_message, self._on_listening = channel, on_message, on_listening
+
+    def probe(self) -> None:
+        """Notice a connection that died without a sound."""
+        if not self._pending:
+            self.send("PING").add_done_callback(lambda reply: reply.cancelled() or reply.exception())
+
+    def _is_wanted(self) -> bool:
+        return True
+
+    async def _greet(self, connection: AbstractConnection) -> None:
+        await connection.send_command("SUBSCRIBE", self._channel)
+        await connection.read_response()
+        self._on_listening()
+
+    def _receive(self, reply: Any) -> None:
+        if isinstance(reply, list) and reply[0] == b"message":
+            self._on_message(reply[2])
+        else:
+            super()._receive(reply)
