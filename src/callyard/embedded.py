@@ -124,7 +124,7 @@ def worker(
     command += [f"--path={os.path.abspath(entry)}" for entry in sys.path]
     command += [f"--sandbox={sandbox}"] if sandbox else []
     command += [f"--env-file={os.fspath(env_file)}"] if env_file else []
-    with _tied([*command, "--", *map(os.fspath, toolboxes)], stdout=subprocess.PIPE) as process:
+    with _tied([*command, "--", *(os.fspath(each) for each in toolboxes)], stdout=subprocess.PIPE) as process:
         assert process.stdout
         line = process.stdout.readline()
         if (

@@ -212,7 +212,7 @@ class Session:
             and not waiter.future.done()
             and now - self._last_progress < self.settings.unavailable_after
         ):
-            self.loop.call_later(2 * TICK, lambda: waiter.future.done() or self._queue(waiter))
+            self.loop.call_later(2 * TICK, lambda: None if waiter.future.done() else self._queue(waiter))
         else:
             waiter.fail(overloaded(reason, self.settings))
 
@@ -268,7 +268,7 @@ class Session:
         self._ticker = None
 
     def _find_due(self) -> None:
-        now, gone = time.monotonic(), []
+        now, gone = time.monotonic(), list[str]()
         later = now + READ_AGAIN + len(self._waiters) / 2000
         for id, waiters in self._waiters.items():
             for waiter in waiters:

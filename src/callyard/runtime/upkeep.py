@@ -74,7 +74,7 @@ class Upkeep:
     async def _answer_celery(self, record: Record) -> Done:
         """A result as Celery's Redis backend stores it. A failed call is a result too, and so a SUCCESS."""
         await self._ledger.fill(record)
-        meta = {
+        meta: dict[str, object] = {
             "task_id": record.id,
             "status": "SUCCESS",
             "result": msgspec.Raw(as_result(record).model_dump_json()),

@@ -100,7 +100,7 @@ class Address:
 
     @asynccontextmanager
     async def _sentinel(self) -> AsyncIterator[Any]:
-        sentinel = Sentinel(self.hosts, sentinel_kwargs=self.sentinel_options)  # type: ignore[no-untyped-call]
+        sentinel = Sentinel(self.hosts, sentinel_kwargs=self.sentinel_options)
         try:
             yield sentinel
         finally:
@@ -115,7 +115,7 @@ class Address:
             await connection.connect()
             return connection
         async with self._sentinel() as sentinel:
-            pool = SentinelConnectionPool(self.master, sentinel, ssl=bool(self.tls_options), **options)  # type: ignore[no-untyped-call]
+            pool = SentinelConnectionPool(self.master, sentinel, ssl=bool(self.tls_options), **options)
             connection = pool.make_connection()
             await connection.connect()
         return connection

@@ -9,13 +9,15 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from hiredis import pack_command
+import hiredis
 from redis import exceptions
 from redis.asyncio.connection import AbstractConnection
 
 from callyard.errors import CallyardError, SetupError, Unavailable
 from callyard.store import keys, scripts
 from callyard.store.address import CONNECT_TIMEOUT, Address
+
+pack_command: Callable[[Any], bytes] = hiredis.pack_command  # its stub allows only one argument
 
 FIRST_CONTACT = 5.0
 SILENCE = 4.0  # seconds without a reply, and one more for each MiB sent, before a connection counts as dead
