@@ -64,7 +64,7 @@ def suggestion(name: str, known: Iterable[str], count: int = 1) -> str:
     wanted = name[:_LONGEST_NAME].lower()
     names = {each.lower(): each for each in known}
     # Models often leave out a namespace, which changes too much of the name for a likeness to show.
-    near = [each for each in names if each.endswith(f".{wanted}")][:count]
+    near = [each for each in names if each.endswith((f".{wanted}", f"__{wanted}"))][:count]
     near = near or get_close_matches(wanted, names, n=count)
     offers = " or ".join(f'"{shorten(names[each], _LONGEST_NAME)}"' for each in near)
     return f" Did you mean {offers}?" if near else ""

@@ -10,9 +10,9 @@ import msgspec
 
 from callyard import providers
 from callyard.approvals import Approval, Approver, Decision, Permission
-from callyard.arguments import Validation
+from callyard.arguments import Validation, not_found
 from callyard.batches import Mode, Step, plan
-from callyard.client import batch, failures, gate
+from callyard.client import batch, failures, gate, turn
 from callyard.client.batch import AsyncBatch
 from callyard.client.drafts import CallOptions, Drafter, checked_seconds, new_id
 from callyard.client.scope import Scope, checked_caller
@@ -157,7 +157,7 @@ class AsyncClient:
         specs = [entry.spec for entry in map(drafter.find, drafter.names()) if entry]
         if format is None:
             return specs
-        return providers.definitions(specs, format, providers.aliases(self._parts()[0].catalog.names()))
+        return providers.definitions(specs, format)
 
     async def answer(
         self,
@@ -174,15 +174,16 @@ class AsyncClient:
         if "key" in options:
             raise TypeError("answer takes run, not key.")
 
-        async def answer_one(position: int, call: providers.ToolCall) -> Any:
+        async def run_one(position: int, call: providers.ToolCall) -> Result:
             own: CallOptions = options if run is None else {**options, "key": call.key(run, position)}
-            result = await self.call(call.name, call.arguments, timeout=timeout, **own)
-            return providers.result_item(call, result, self.settings.max_model_chars)
+            result = await self.call(call.tool, call.arguments, timeout=timeout, **own)
+            if result.error and not (drafter := self._parts()[1]).find(call.tool):
+                result.error = not_found(call.name, map(providers.alias, drafter.names()))
+            return result
 
-        calls = providers.read_calls(tool_calls)
-        if len(calls) == 1:
-            return [await answer_one(0, calls[0])]
-        return await asyncio.gather(*(answer_one(position, call) for position, call in enumerate(calls)))
+        calls, max_chars = providers.read_calls(tool_calls), self.settings.max_model_chars
+        results = await turn.side_by_side([run_one(position, call) for position, call in enumerate(calls)])
+        return [providers.result_item(*each, max_chars) for each in zip(calls, results, strict=True)]
 
     async def map(
         self,

@@ -1,0 +1,20 @@
+"""The model providers' wire formats: tool definitions, calls, and result items. There is no I/O here."""
+
+from callyard.providers.calls import Format, ToolCall, read_calls
+from callyard.providers.names import alias, aliased, aliases
+from callyard.providers.text import images, model_text
+from callyard.providers.writing import content, definitions, result_item
+
+__all__ = [
+    "Format",
+    "ToolCall",
+    "alias",
+    "aliased",
+    "aliases",
+    "content",
+    "definitions",
+    "images",
+    "model_text",
+    "read_calls",
+    "result_item",
+]
