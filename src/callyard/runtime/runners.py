@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 STALLED_AFTER = 0.25
 _PLAIN_START_WITHIN, _ASYNC_START_WITHIN = 0.02, 0.25
 _MAY_HAVE_ALLOCATED = 500  # microseconds
+_MAY_HAVE_FILLED = 5000  # microseconds
 
 
 class Runner:
@@ -129,7 +130,7 @@ class Runner:
         for report in reports:
             if isinstance(report, wire.Done):
                 if job := self._take(report, now):
-                    self._reports.succeeded(job, self._spent(report.spent), report.result)
+                    self._on_done(job, report, now)
             elif isinstance(report, wire.Failed):
                 if job := self._take(report, now):
                     self._on_failed(job, report)
@@ -182,9 +183,20 @@ class Runner:
         shared = spent[1] == UNMEASURED and self.parent.charter.sandbox.network
         return spent[0], spent[1], spent[2], UNMEASURED if network is None or shared else network
 
+    def _on_done(self, job: Job, report: wire.Done, now: float) -> None:
+        # A limit passed since the last check is this call's doing, and must not be blamed on the next.
+        alone = self.crowd <= 1 and not self.jobs
+        if alone and report.spent[0] > _MAY_HAVE_FILLED and (breach := self.cell.check(now)):
+            self.spoiled = True
+            self._reports.failed(job, self._spent(report.spent), breach, "")
+        else:
+            self._reports.succeeded(job, self._spent(report.spent), report.result)
+
     def _on_failed(self, job: Job, report: wire.Failed) -> None:
         self.spoiled |= report.spoiled
         failure = Failure.model_validate_json(report.failure) if report.failure else None
+        if failure and failure.limit and failure.limit.name in ("scratch_mb", "open_files"):
+            self.spoiled = True  # what the call left behind would fail the next one too
         out_of_room = failure is not None and failure.type == "resource_limit" and report.spoiled
         if self.crowd > 1 and (out_of_room or (failure is None and report.held_up)):
             self._reports.rerun(job, share=self.crowd // 2)
