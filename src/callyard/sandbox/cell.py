@@ -12,9 +12,9 @@ from callyard.sandbox.grants import CellGrants
 from callyard.sandbox.policy import MAX_PROCESSES, MB, Sandbox
 
 # Filling scratch space takes CPU time, so it is measured after this much of that, or each second.
-_CPU_BETWEEN_SCANS = 0.005
-# A runner with many files is scanned less often, so that scanning costs a small part of what it uses.
-_CPU_PER_SCAN_SECOND = 20
+_CPU_BETWEEN_SCANS = 0.002
+# After a scan the worker waits this many times as long as it took, so that many files cannot tie it up.
+_REST_PER_SCAN = 20
 _MAX_WITH_ZOMBIES = 1000
 # How many seconds' worth of its CPU share a runner can save up.
 _BURST = 0.06
@@ -49,8 +49,8 @@ class Cell:
         self._stopped = False
         self._was_over_memory = False
         self._cpu = 0.0
-        self._scan_at_cpu = _CPU_BETWEEN_SCANS
-        self._scan_at_time = 0.0
+        self._unscanned_cpu = 0.0
+        self._scan_from = 0.0
 
     def attach(self, pid: int) -> None:
         self.pid = pid
@@ -71,9 +71,11 @@ class Cell:
         used, self._cpu = max(cpu - self._cpu, 0), cpu
         if self._share:
             self._pause(self.pid, self._share.overdrawn(now, used))
-        if not used and not self._sandbox.subprocess and now < self._scan_at_time:
-            return None  # a process that has not run has not grown
-        return self._check_memory(pids) or self._check_scratch(pids, now)
+        self._unscanned_cpu += used
+        # A process that has not run has not grown. The time of subprocesses is too coarse to tell.
+        if (used or len(pids) > 1) and (failure := self._check_memory(pids)):
+            return failure
+        return self._check_scratch(pids, now)
 
     def take_network_bytes(self) -> int | None:
         """The bytes sent and received since this was last asked, or None if some could pass unseen."""
@@ -106,12 +108,11 @@ class Cell:
         return violations.out_of_memory(self._sandbox) if confirmed else None
 
     def _check_scratch(self, pids: list[int], now: float) -> Failure | None:
-        if self._cpu < self._scan_at_cpu and now < self._scan_at_time:
+        if now < self._scan_from + (1 if self._unscanned_cpu < _CPU_BETWEEN_SCANS else 0):
             return None
         started = time.thread_time()
         most, folder = self._sandbox.scratch_mb * MB, self.grants.scratch
         used = scratch.size(folder, stop_at=most) + scratch.unlinked_size(pids, folder)
-        patience = (time.thread_time() - started) * _CPU_PER_SCAN_SECOND
-        self._scan_at_cpu = self._cpu + max(_CPU_BETWEEN_SCANS, patience)
-        self._scan_at_time = now + max(1, patience)
+        self._unscanned_cpu = 0
+        self._scan_from = now + (time.thread_time() - started) * _REST_PER_SCAN
         return violations.out_of_scratch(self._sandbox) if used > most else None

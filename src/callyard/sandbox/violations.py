@@ -22,6 +22,7 @@ _DENIED_CONNECTION = re.compile(
     r"(?s)([Cc]onnect|socket|Multiple exceptions).*(Permission denied|Operation not permitted)"
 )
 _FAILED_LOOKUP = re.compile("Temporary failure in name resolution|could not translate host name")
+_NO_SOCKET = "connection is bad: no error details available"  # all that psycopg says
 _SQLITE_DENIALS = ("unable to open database file", "attempt to write a readonly database")
 
 # The kernel says only "denied". What was tried is told from the code that tried it.
@@ -53,9 +54,11 @@ def explain(error: BaseException, sandbox: Sandbox) -> Failure | None:
     """The failure that the sandbox caused, if it lies behind this exception."""
     if sandbox.level == "off" or isinstance(error, ToolError):
         return None
-    for cause in _chain(error):
-        if failure := _exhaustion(cause, sandbox) or _denial(cause, sandbox):
-            return failure
+    chain = list(_chain(error))
+    for recognise in (_exhaustion, _denial, _quoted_denial):
+        for cause in chain:
+            if failure := recognise(cause, sandbox):
+                return failure
     return None
 
 
@@ -131,13 +134,18 @@ def _denial(error: BaseException, sandbox: Sandbox) -> Failure | None:
         # This is how Landlock refuses a link that would give a file more rights than it has.
         if error.errno == errno.EXDEV and not _may_write(error.filename, sandbox):
             return _forbidden(f"change {_file_name(error)}", "write_paths", sandbox)
+    return None
+
+
+def _quoted_denial(error: BaseException, sandbox: Sandbox) -> Failure | None:
     text = _text(error)
     if sandbox.proxied and (refused := _REFUSED_HOST.search(text)):
         return refused_host(refused[1], sandbox)
     if not sandbox.connects_directly and (isinstance(error, socket.gaierror) or _FAILED_LOOKUP.search(text)):
         return _no_network(sandbox)
     from_driver = isinstance(error, OSError) or type(error).__name__ in ("OperationalError", "InterfaceError")
-    if from_driver and not sandbox.unrestricted and _DENIED_CONNECTION.search(text):
+    denied = _DENIED_CONNECTION.search(text) or text.startswith(_NO_SOCKET)
+    if from_driver and denied and not sandbox.unrestricted:
         return _forbidden("connect to that server", "tcp_ports", sandbox)
     if type(error).__module__ == "sqlite3" and text in _SQLITE_DENIALS:
         return _forbidden("open or change that database", "write_paths", sandbox)
