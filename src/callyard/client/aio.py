@@ -237,11 +237,16 @@ class AsyncClient:
         session, found = self._parts()[0], list[Approval]()
         ids = await session.ledger.texts("ZRANGE", keys.APPROVALS, 0, -1)
         for start in range(0, len(ids), 500):
-            records = filter(self._scope.sees, await session.ledger.read(ids[start : start + 500]))
-            found += await gate.parked(session, list(records)[: limit - len(found)])
+            records = await session.ledger.read(ids[start : start + 500])
+            records = [each for each in records if self._scope.governs(each.tool, each.caller)]
+            found += await gate.parked(session, records[: limit - len(found)])
             if len(found) >= limit:
                 break
         return found
+
+    async def approval(self, id: str) -> Approval | None:
+        """What a person is shown about this call, or None if it does not wait for one."""
+        return next(iter(await gate.parked(self._parts()[0], [await self._governed(id)])), None)
 
     async def approve(self, id: str, *, always: bool = False, by: str | None = None) -> Result:
         """Let a parked call run. `always` also allows this caller's later calls to the tool."""
@@ -255,11 +260,13 @@ class AsyncClient:
         return [
             each
             for each in await gate.permissions(self._parts()[0])
-            if self._scope.shows(each.tool, each.caller)
+            if self._scope.governs(each.tool, each.caller)
         ]
 
     async def revoke(self, tool: str, caller: str | None = None) -> bool:
         """Withdraw a standing permission. False if there was none."""
+        if not self._scope.has_tool(tool):
+            return False
         name = gate.permission_name(tool, self._scope.caller_for(caller))
         return bool(await self._parts()[0].ledger.link.send("SREM", keys.STANDING, name))
 
@@ -364,6 +371,12 @@ class AsyncClient:
                 return record
         raise unknown_call(id)
 
+    async def _governed(self, id: str) -> Record:
+        record = await self._record(id)
+        if not self._scope.governs(record.tool, record.caller):
+            raise unknown_call(id)
+        return record
+
     async def _filled(self, id: str, records: list[Record]) -> Record:
         if records and await self._parts()[0].ledger.fill(records[0]):
             return records[0]
@@ -376,7 +389,7 @@ class AsyncClient:
         return as_result(record)
 
     async def _decide(self, id: str, decision: Decision) -> Result:
-        await self._record(id)
+        await self._governed(id)
         return as_result(await self._filled(id, await gate.decide(self._parts()[0], id, decision)))
 
 

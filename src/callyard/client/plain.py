@@ -86,6 +86,7 @@ class Client:
     tool = _waited(AsyncClient.tool)
     answer = _waited(AsyncClient.answer)
     approvals = _waited(AsyncClient.approvals)
+    approval = _waited(AsyncClient.approval)
     approve = _waited(AsyncClient.approve)
     deny = _waited(AsyncClient.deny)
     permissions = _waited(AsyncClient.permissions)

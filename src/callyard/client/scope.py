@@ -71,5 +71,9 @@ class Scope:
     def shows(self, tool: str, caller: str | None) -> bool:
         return caller == self.caller if self.caller_is_fixed else self.has_tool(tool)
 
+    def governs(self, tool: str, caller: str | None) -> bool:
+        """A caller sees all its own calls, but a view lets none run that is outside its tools."""
+        return self.shows(tool, caller) and self.has_tool(tool)
+
     def sees(self, record: Record) -> bool:
         return self.shows(record.tool, record.caller)
