@@ -4,7 +4,7 @@ import pytest
 
 COPIED = ["0o100640", 1000, True]
 CHORES = {
-    "late_imports": ["3.0", 1, 3],
+    "late_imports": ["3.0", 1, 3, "Client"],
     "own_plugins": ["late", "spare"],
     "package_data": ["pydantic", True],
     "system_data": ["JST", "text/html", 4, True],

@@ -15,6 +15,7 @@ from callyard.sandbox.environment import CERTIFICATE_VARIABLES
 from callyard.sandbox.grants import Paths
 from callyard.sandbox.policy import Sandbox
 
+_CALLYARD = Path(__file__).resolve().parents[1]  # it has data files, and may be an editable install
 _LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/nix/store")
 _PROGRAMS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/local/bin", "/usr/local/sbin")
 _DATA = (
@@ -74,7 +75,7 @@ def parent_paths(sandbox: Sandbox, code: Sequence[Path]) -> Paths:
         *(prefix / name for prefix in prefixes for name in _PYTHON_DATA),
         *filter(None, map(os.environ.get, CERTIFICATE_VARIABLES)),
     )
-    wide = [*libraries, *installed, *named_paths(sandbox, "read_paths")]
+    wide = [*libraries, *installed, _CALLYARD, *named_paths(sandbox, "read_paths")]
     if sandbox.subprocess:
         runnable = [*wide, *system(*_PROGRAMS, sys.executable, *(prefix / "bin" for prefix in prefixes))]
     else:

@@ -19,7 +19,9 @@ def late_imports():
     from helpers import late
     from space.deep import later
 
-    return [str(decimal.Decimal("1.5") * 2), late.VALUE, later.VALUE]
+    from callyard import Client
+
+    return [str(decimal.Decimal("1.5") * 2), late.VALUE, later.VALUE, Client.__name__]
 
 
 def own_plugins():
