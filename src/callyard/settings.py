@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     log_level: LogLevel = "warning"
     record_payloads: bool = False
     flower_rate: PositiveInt = 200
+    flower_login: SecretStr | None = None
     webhook_urls: Annotated[list[str], NoDecode] = Field(default=[], repr=False)
     webhook_secret: SecretStr | None = None
     webhook_bytes: PositiveInt = 64 * MIB

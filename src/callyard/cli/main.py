@@ -18,6 +18,9 @@ _COMMANDS = {
     "approvals": "approvals",
     "failed": "failures",
     "retry": "failures",
+    "flower": "dashboard",
+    "serve": "gateways",
+    "mcp": "gateways",
     "doctor": "doctor",
 }
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from callyard.cli.connecting import env_file_option, read_env_file, sandbox_option, url_option
+from callyard.cli.dashboard import flower_beside
 from callyard.errors import CallyardError, Unavailable
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def dev(
     log_level: str | None,
     data: str,
 ) -> None:
-    """Run a private server and a worker until stopped."""
+    """Run a private server, a worker and, if it is installed, Flower, until stopped."""
     from callyard import embedded
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -82,6 +83,7 @@ def dev(
     with (
         embedded.server(data) as url,
         embedded.worker(url, toolboxes, sandbox=sandbox, env_file=env_file) as process,
+        flower_beside(url, env_file),
     ):
         click.echo(f"Ready. In another terminal:\n  export CALLYARD_URL={url}")
         sys.exit(process.wait())

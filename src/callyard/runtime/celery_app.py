@@ -138,12 +138,13 @@ def make_worker(engine: Engine, on_ready: Callable[[], None]) -> Any:
     app.set_current()
     logging.getLogger("kombu").setLevel(logging.CRITICAL + 1)  # it logs the messages that it cannot read
     return app.WorkController(
-        hostname=f"callyard@{engine.name}",
+        hostname=engine.events.hostname,
         pool_cls=Pool,
         consumer_cls=LedgerConsumer,
         concurrency=engine.settings.max_runners,
         queues=sorted({crew.options.queue for crew in engine.dispatcher.floor.crews.values()}),
         ready_callback=lambda _: on_ready(),
+        without_heartbeat=True,  # `Events` sends them, with the engine's counts
         without_mingle=True,
         without_gossip=True,
     )

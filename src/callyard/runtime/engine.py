@@ -17,6 +17,7 @@ import uvloop
 from callyard.client.session import Session
 from callyard.runtime.charters import draw_up
 from callyard.runtime.dispatcher import Dispatcher
+from callyard.runtime.events import Events
 from callyard.runtime.upkeep import Upkeep
 from callyard.sandbox.enclosure import Broker
 from callyard.settings import Settings
@@ -38,6 +39,7 @@ class Engine:
     session: Session
     dispatcher: Dispatcher
     upkeep: Upkeep
+    events: Events
 
     def __init__(self, brief: Brief, settings: Settings) -> None:
         self.brief, self.settings = brief, settings
@@ -55,6 +57,7 @@ class Engine:
         self.session = Session(self.settings, None)
         self.upkeep = Upkeep(self.session)
         self.dispatcher = Dispatcher(self.name, self.settings, self.upkeep.on_followups)
+        self.events = Events(self.name, self.session.ledger, self.dispatcher.reports)
         brief = self.brief
         charters = await draw_up(brief.targets, brief.path, self.settings.sandbox, brief.queues)
         await self.session.ledger.check_eviction()
@@ -63,6 +66,7 @@ class Engine:
     async def start(self) -> None:
         await self.dispatcher.start()
         self.upkeep.start()
+        self.events.start()
 
     def stop(self, grace: float) -> concurrent.futures.Future[None]:
         """Take no more calls, and give the running ones `grace` seconds. A later call may shorten that."""
@@ -75,6 +79,7 @@ class Engine:
         await floor.drain(lambda: self._stop_by)
         await self.dispatcher.stop(until=self._stop_by)
         self.upkeep.stop()
+        await self.events.stop()
         await floor.close()
         await self.session.close()
 

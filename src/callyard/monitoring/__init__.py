@@ -1,0 +1,1 @@
+"""What operators watch: Flower, and metrics for Prometheus."""
