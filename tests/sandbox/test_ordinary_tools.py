@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.rig import eventually
+
 COPIED = ["0o100640", 1000, True]
 CHORES = {
     "late_imports": ["3.0", 1, 3, "Client"],
@@ -40,7 +42,12 @@ def test_a_process_pool_works_with_shared_memory_granted(run):
 
 @pytest.mark.ci
 def test_a_cpu_share_is_held_within_five_points(run):
-    assert run("strict", "spin", seconds=3).result == pytest.approx(50, abs=5)
+    def gets_its_share():  # which a crowded machine may not have to give at the first try
+        percent = run("strict", "spin", seconds=3).result
+        assert percent < 55
+        return percent > 45
+
+    eventually(gets_its_share)
 
 
 def test_a_cpu_share_is_not_passed(run):

@@ -16,8 +16,8 @@ _CPU_BETWEEN_SCANS = 0.002
 # After a scan the worker waits this many times as long as it took, so that many files cannot tie it up.
 _REST_PER_SCAN = 20
 _MAX_WITH_ZOMBIES = 1000
-# How many seconds' worth of its CPU share a runner can save up.
-_BURST = 0.06
+# How many seconds' worth of its CPU share a runner can save by idling, and by waiting for a busy machine.
+_BURST, _CATCH_UP = 0.06, 0.3
 
 
 class CpuShare:
@@ -31,7 +31,8 @@ class CpuShare:
     def overdrawn(self, now: float, used: float) -> bool:
         """Charge the CPU seconds used since the last call."""
         earned = 0 if self._last is None else (now - self._last) * self._rate
-        self._credit = min(self._credit + earned - used, self._rate * _BURST)
+        hungry = self._credit < 0 or used > earned / 4
+        self._credit = min(self._credit + earned - used, self._rate * (_CATCH_UP if hungry else _BURST))
         self._last = now
         return self._credit < 0
 
