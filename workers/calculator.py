@@ -66,6 +66,8 @@ def calculate(expression: Annotated[str, Field(max_length=500)]) -> int | float:
     """
     try:
         return _evaluate(ast.parse(expression.strip(), mode="eval").body)
+    except RecursionError:
+        raise ToolError("The expression is nested too deeply.") from None
     except SyntaxError:
         raise ToolError(f"That is not an arithmetic expression. {_SYNTAX}") from None
     except ZeroDivisionError:

@@ -1,0 +1,1 @@
+"""Apps that send calls to the tools in `workers/`."""
