@@ -13,6 +13,7 @@ _COMMANDS = {
     "health": "workers",
     "tools": "calls",
     "call": "calls",
+    "run": "run",
     "result": "calls",
     "cancel": "calls",
     "approvals": "approvals",
