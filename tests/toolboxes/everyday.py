@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import sys
+import threading
 import time
 from typing import Any, Literal
 
@@ -152,6 +153,9 @@ def misbehave(how: str) -> Any:
         sum(range(10**10))
     elif how == "backtrack":
         re.match(r"(a+)+$", "a" * 34 + "b")
+    elif how == "leave a thread":
+        threading.Thread(target=lambda: any(n < 0 for n in range(10**9))).start()
+        return os.getpid()
     elif how == "sys.exit":
         sys.exit(3)
     elif how == "os._exit":

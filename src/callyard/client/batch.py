@@ -72,10 +72,10 @@ def _literal_arguments(step: Step, entry: Entry) -> str:
         closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
         if closed and name not in schema.get("properties", {}):
             raise InvalidBatch(f"{entry.spec.name} has no parameter {name!r}.")
-    if errors := [
-        each.message for each in entry.checker.check(literal).errors if each.parameter not in step.inputs
-    ]:
-        raise InvalidBatch(" ".join(errors))
+    checked = entry.checker.check(literal)
+    checked.errors = [each for each in checked.errors if each.parameter not in step.inputs]
+    if checked.errors:
+        raise InvalidBatch(checked.failure().message)
     try:
         return to_json(literal).decode()
     except PydanticSerializationError as error:

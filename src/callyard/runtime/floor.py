@@ -17,6 +17,7 @@ from callyard.store.records import Record
 ROUND = 0.02
 HAND_BACK_AFTER = 0.25
 STOP_WITHIN = 0.6
+MAX_IDLE_CPU = 1.0  # seconds that what a call left running may use between calls
 
 
 class Floor:
@@ -27,6 +28,7 @@ class Floor:
         self.crews: dict[str, Crew] = {}
         self.parents: list[Parent] = []
         self.closing = False
+        self.leased_until = 0.0
         self._watched: set[Runner] = set()
         self._with_work: set[Crew] = set()
         self._cancelled: set[Job] = set()
@@ -116,10 +118,16 @@ class Floor:
     def inspect_idle(self) -> None:
         """About once a second. Threads and subprocesses can go on after their call has ended."""
         now = time.monotonic()
+        for parent in self.parents:
+            parent.inspect()
         for runner in [runner for parent in self.parents for runner in parent.idle]:
             watchdog.inspect(runner, now)
             runner.output.size = 0
-            if now - runner.idle_since > self.settings.runner_idle and not runner.dying:
+            if runner.idle_cpu is None:
+                runner.idle_cpu = runner.cell.cpu_seconds
+            if runner.cell.cpu_seconds - runner.idle_cpu > MAX_IDLE_CPU:
+                runner.kill()
+            elif now - runner.idle_since > self.settings.runner_idle and not runner.dying:
                 runner.retire()
 
     def _keep_rounds(self) -> None:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 STARTING_AT_ONCE = 16
 _AFTER_TROUBLE = 0.2
 _AFTER_DEATH = 1.0
+_ANSWER_WITHIN = 10.0
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Parent:
         self._answers: deque[Callable[[int | str | None], None]] = deque()
         self._process: subprocess.Popen[bytes] | None = None
         self._forks_from = float("inf")
+        self._silent_since: float | None = None
         self._reviving: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
@@ -91,7 +93,7 @@ class Parent:
     def take_back(self, runner: Runner) -> None:
         self.starting.discard(runner)
         self.idle.append(runner)
-        runner.idle_since = time.monotonic()
+        runner.idle_since, runner.idle_cpu = time.monotonic(), None
         if self.wanting:
             crews, self.wanting = self.wanting, {}
             for crew in crews:
@@ -135,6 +137,16 @@ class Parent:
         log.error("Cannot start a runner: %s", reason, extra=fields(toolbox=self.charter.target))
         self._forks_from = max(self._forks_from, time.monotonic() + _AFTER_TROUBLE)
 
+    def inspect(self) -> None:
+        """Replace a parent that has stopped answering: calls wait on its forks, and on its word that a runner died."""
+        now = time.monotonic()
+        if not self._answers or self._forks_from == float("inf"):
+            self._silent_since = None
+        elif self._silent_since is None:
+            self._silent_since = now
+        elif now - self._silent_since > _ANSWER_WITHIN and not self._channel.read():
+            self._on_death()
+
     def _may_fork(self) -> int:
         if time.monotonic() < self._forks_from:
             return 0
@@ -176,6 +188,7 @@ class Parent:
         self._forks_from = 0
 
     def _on_answers(self, answers: list[int | str]) -> None:
+        self._silent_since = None
         for answer in answers:
             self._answers.popleft()(answer)
 

@@ -45,6 +45,7 @@ class Runner:
         self.born = self.heard = self.idle_since = monotonic()
         self.start_by = self.signalled = 0.0
         self.leave_by: float | None = None
+        self.idle_cpu: float | None = None
         self._said_ready = False
         self._tickets = 0
         self._broken: wire.Broken | None = None

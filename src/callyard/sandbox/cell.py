@@ -49,7 +49,7 @@ class Cell:
         self._share = CpuShare(sandbox.max_cpu_percent) if sandbox.max_cpu_percent else None
         self._stopped = False
         self._was_over_memory = False
-        self._cpu = 0.0
+        self.cpu_seconds = 0.0  # at the last check
         self._unscanned_cpu = 0.0
         self._scan_from = 0.0
 
@@ -69,7 +69,7 @@ class Cell:
                 cpu = time.clock_gettime(linux.cpu_clock(self.pid))
             except OSError:
                 return None
-        used, self._cpu = max(cpu - self._cpu, 0), cpu
+        used, self.cpu_seconds = max(cpu - self.cpu_seconds, 0), cpu
         if self._share:
             self._pause(self.pid, self._share.overdrawn(now, used))
         self._unscanned_cpu += used
