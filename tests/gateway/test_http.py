@@ -91,6 +91,11 @@ def test_providers_turn_is_answered_in_its_format(api):
     assert "shipped" in json.dumps(item["content"])
 
 
+@pytest.mark.parametrize("calls", [[{"choices": {"a": 1}}], [{"type": "tool_use", "name": "echo"}] * 257])
+def test_malformed_or_endless_turn_is_a_bad_request(api, calls):
+    assert refusal(api.ask("ada", "POST", "/v1/answer", json={"tool_calls": calls})) == (400, "bad_request")
+
+
 def test_caller_never_sees_a_traceback(api):
     response = api.call("ada", "misbehave", {"how": "raise"})
     assert "bad luck" in response.text

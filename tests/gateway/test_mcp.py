@@ -14,7 +14,7 @@ import pytest
 from mcp import types
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.gateway.running import REFUND, bearer, secret
+from tests.gateway.running import REFUND, bearer, secret, start
 from tests.rig import ROOT, eventually
 
 pytestmark = pytest.mark.anyio
@@ -205,6 +205,18 @@ async def test_answer_decides_only_the_call_that_was_shown(mcp_http, client):
         assert text_of(first) == text_of(replayed) == "refunded 1 on A-1"
         assert replayed.meta["callyard/call"]["id"] == small_id
         assert client.result(large_id).status == "awaiting_approval"
+
+
+async def test_stopping_server_tells_the_host_and_cancels_its_call(rig, client):
+    gateway = start(rig, "mcp --http", client.url)
+    async with over_http(gateway, "ada") as host:
+        calling = asyncio.create_task(host.call_tool("refund", REFUND))
+        (parked,) = await soon(client.bind(caller="ada").approvals)
+        gateway.signal(signal.SIGTERM)
+        assert "stopping" in text_of(await calling)
+    gateway.process.wait(20)
+    assert client.result(parked.id).error.type == "cancelled"
+    assert "Traceback" not in gateway.logs()
 
 
 HELLO = {

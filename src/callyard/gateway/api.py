@@ -86,9 +86,11 @@ async def cancel_call(visit: Visit, id: str) -> Result:
 async def answer_turn(visit: Visit, body: shapes.Turn) -> list[dict[str, Any]]:
     """Run one provider's tool calls side by side, and give that provider's result items, in order."""
     try:
-        providers.read_calls(body.tool_calls)
-    except (TypeError, ValueError) as error:
-        raise Refusal("bad_request", str(error)) from None
+        count = len(providers.read_calls(body.tool_calls))
+    except (TypeError, ValueError, LookupError, RecursionError):
+        raise Refusal("bad_request", "tool_calls is not in any provider's format.") from None
+    if count > shapes.MAX_TURN:
+        raise Refusal("bad_request", f"A turn has at most {shapes.MAX_TURN} calls. Send fewer at once.")
     items = await visit.hold(visit.client.answer(body.tool_calls, body.run, timeout=body.timeout))
     if items is None:
         raise Refusal("unavailable", "The gateway is stopping. Calls without a `run` were cancelled.")

@@ -13,6 +13,7 @@ from callyard.states import Status
 
 MAX_WAIT = 300
 MAX_KEY = 256
+MAX_TURN = 256
 
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Arguments = Annotated[Raw, Meta(description="An object, or a string that holds the model's JSON text.")]
@@ -56,7 +57,7 @@ class NewCall(Proposal):
 class Turn(Strict):
     """One provider's tool calls. Answering the same `run` again does not run them again."""
 
-    tool_calls: Annotated[list[dict[str, Any]], Meta(max_length=256)]
+    tool_calls: list[dict[str, Any]]
     run: Annotated[str, Meta(min_length=1, max_length=MAX_KEY)] | None = None
     timeout: Seconds | None = None
 

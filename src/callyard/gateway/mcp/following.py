@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from callyard.gateway.refusals import Refusal
 from callyard.results import Result
 
 
@@ -21,6 +22,10 @@ class Following:
         if not self.task.done():
             await self._changed.wait()
             self._changed.clear()
+        if self.task.cancelled():
+            raise Refusal(
+                "unavailable", "The server is stopping. The call was cancelled, unless it has a key."
+            )
         if self.task.done():
             return self.task.result()
         assert self._latest

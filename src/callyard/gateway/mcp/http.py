@@ -6,14 +6,15 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
 from callyard.gateway.guard import APPROVER, GRANT, Rules
-from callyard.gateway.mcp.server import Context, Host, mcp_server
+from callyard.gateway.mcp.server import Context, Host, ToolServer
 from callyard.gateway.refusals import Refusal
 from callyard.gateway.server import Gateway
 from callyard.settings import Settings
 
 
 def mcp_gateway(settings: Settings, rules: Rules) -> Gateway:
-    transport = mcp_server(_host_of, settings).streamable_http_app(
+    server = ToolServer(_host_of, settings)
+    transport = server.sdk.streamable_http_app(
         max_request_body_size=rules.max_body,
         # The guard has already checked Host and Origin.
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
@@ -28,7 +29,7 @@ def mcp_gateway(settings: Settings, rules: Rules) -> Gateway:
             scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=grant.name, scopes=[]))
         return await transport(scope, receive, send)
 
-    return Gateway(app)
+    return Gateway(app, before_stopping=server.give_up)
 
 
 def _host_of(context: Context) -> Host:

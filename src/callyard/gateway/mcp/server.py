@@ -40,47 +40,48 @@ class Host:
     approver: Grant | None
 
 
-def mcp_server(host_of: Callable[[Context], Host], settings: Settings) -> Server[Any]:
-    handlers = _Handlers(host_of, settings.max_model_chars)
-    server = Server(
-        "callyard",
-        version=version("callyard"),
-        lifespan=handlers.lifespan,
-        on_list_tools=handlers.list_tools,
-        on_call_tool=handlers.call_tool,
-        get_tool_input_schema=lambda _: None,  # or the SDK lists every tool before each call
-    )
-    # The id of the call in question travels sealed to its tool, arguments and token, so that an answer
-    # can only ever decide the call that was shown.
-    seal = RequestStateSecurity.ephemeral(ttl=settings.approval_expires)
-    seal.bind_principal = lambda context: host_of(context).agent.name
-    server.middleware.append(RequestStateBoundary(seal, default_audience="callyard"))
-    return server
+class ToolServer:
+    """The handlers, and in `sdk` the SDK's server that a transport runs."""
 
-
-class _Handlers:
-    def __init__(self, host_of: Callable[[Context], Host], max_chars: int) -> None:
-        self._host_of, self._max_chars = host_of, max_chars
+    def __init__(self, host_of: Callable[[Context], Host], settings: Settings) -> None:
+        self._host_of, self._max_chars = host_of, settings.max_model_chars
         self._parked: dict[str, Following] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[Result]] = set()
+        self.sdk = Server(
+            "callyard",
+            version=version("callyard"),
+            lifespan=self._lifespan,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            get_tool_input_schema=lambda _: None,  # or the SDK lists every tool before each call
+        )
+        # The id of the call in question travels sealed to its tool, arguments and token, so that an answer
+        # can only ever decide the call that was shown.
+        seal = RequestStateSecurity.ephemeral(ttl=settings.approval_expires)
+        seal.bind_principal = lambda context: host_of(context).agent.name
+        self.sdk.middleware.append(RequestStateBoundary(seal, default_audience="callyard"))
+
+    def give_up(self) -> None:
+        """Stop awaiting every call, which cancels those without a key."""
+        for task in self._tasks:
+            task.cancel()
 
     @asynccontextmanager
-    async def lifespan(self, _: Server[Any]) -> AsyncIterator[None]:
+    async def _lifespan(self, _: Server[Any]) -> AsyncIterator[None]:
         try:
             yield
         finally:
-            for task in self._tasks:
-                task.cancel()
+            self.give_up()
             await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def list_tools(self, context: Context, _: object) -> types.ListToolsResult:
+    async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
         try:
             specs = await self._host_of(context).agent.client.tools()
         except Exception as error:
             raise MCPError(types.INTERNAL_ERROR, refusal_for(error).message) from None
         return types.ListToolsResult(tools=[content.as_tool(spec) for spec in specs])
 
-    async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> Reply:
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> Reply:
         host = self._host_of(context)
         key = (context.meta or {}).get(KEY_META)
         if key is not None and not (isinstance(key, str) and key):
@@ -96,12 +97,9 @@ class _Handlers:
 
     def _start(self, awaiting: Callable[..., Any]) -> Following:
         call = Following(awaiting)
-        self._own(call.task)
+        self._tasks.add(call.task)
+        call.task.add_done_callback(self._tasks.discard)
         return call
-
-    def _own(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
     async def _resume(self, host: Host, id: str, replies: types.InputResponses) -> Following:
         reply = replies.get(_QUESTION)

@@ -12,7 +12,7 @@ import uvloop
 from mcp.server.stdio import stdio_server
 
 from callyard.client.aio import AsyncClient
-from callyard.gateway.mcp.server import Host, mcp_server
+from callyard.gateway.mcp.server import Host, ToolServer
 from callyard.gateway.tokens import Grant
 
 
@@ -23,7 +23,7 @@ def serve_stdio(client: AsyncClient, view: AsyncClient, *, elicit: bool) -> None
 
 
 async def _serve(client: AsyncClient, host: Host) -> None:
-    server = mcp_server(lambda _: host, client.settings)
+    server = ToolServer(lambda _: host, client.settings).sdk
     lines: Any = _input_lines()
     async with client, stdio_server(lines) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
