@@ -43,6 +43,7 @@ class Settings(BaseSettings):
     webhook_urls: Annotated[list[str], NoDecode] = Field(default=[], repr=False)
     webhook_secret: SecretStr | None = None
     webhook_bytes: PositiveInt = 64 * MIB
+    webhook_linger: PositiveFloat = 3600
 
     @field_validator("webhook_urls", mode="before")
     @classmethod

@@ -9,8 +9,10 @@ import msgspec
 from callyard.arguments import Validation, not_found
 from callyard.client.catalog import Catalog, Entry
 from callyard.client.scope import Scope
+from callyard.refusals import Refused
 from callyard.results import Failure
 from callyard.store.records import Record, micros
+from callyard.tracing import current_traceparent
 
 BATCH_PRIORITY = -10
 MAX_SECONDS = 10 * 365 * 86_400
@@ -72,6 +74,7 @@ class Drafter:
         """A call's record without its arguments."""
         name = entry.spec.name if entry else "".join(filter(str.isprintable, tool[:_MAX_NAME]))
         record = Record(os.urandom(12).hex(), name, caller=self._scope.caller, context=self._scope.context)
+        record.traceparent = current_traceparent()
         if entry and entry.spec.options.approval:
             record.gated, record.approval_expires = True, self._approval_expires
         if options:
@@ -82,6 +85,9 @@ class Drafter:
         """Check a call against the catalog as we have it."""
         entry = self.find(tool)
         record = self.blank(tool, entry, options)
+        if type(arguments) is Refused:  # A file's unreadable row, which keeps its place among the results.
+            record.tool = record.tool if entry else "(unknown)"
+            return refuse(record, arguments.failure)
         if entry is None:
             return refuse(record, self.not_found(tool))
         checked = entry.checker.check(arguments)

@@ -14,7 +14,7 @@ from celery.worker.consumer import Consumer
 from kombu.transport import redis as kombu_redis
 from redis.exceptions import RedisError
 
-from callyard.runtime import stock
+from callyard.runtime import control, stock
 from callyard.runtime.engine import Engine
 from callyard.store.address import Address
 
@@ -70,10 +70,8 @@ class Pool(BasePool):  # type: ignore[misc]
         self.app.engine.stop(0).result()
 
     def _get_info(self) -> dict[str, Any]:
-        return {
-            **super()._get_info(),
-            "processes": [each.pid for each in self.app.engine.dispatcher.floor.runners()],
-        }
+        runners = control.on_engine(self.app.engine, self.app.engine.dispatcher.floor.runners)
+        return {**super()._get_info(), "processes": [each.pid for each in runners]}
 
 
 class LedgerConsumer(Consumer):  # type: ignore[misc]
@@ -96,7 +94,10 @@ class LedgerConsumer(Consumer):  # type: ignore[misc]
                 task = stock.read_task(message.headers, message.body)
             except Exception as error:
                 return self._drop(error)
-            engine.run(stock.record(engine, task)).add_done_callback(lambda _: unrecorded.release())
+            if task.refusal is stock.UNREADABLE:
+                engine.run(stock.drop(engine, "unreadable body or time"))
+            recording = engine.run(stock.record(engine, task, state.revoked))
+            recording.add_done_callback(lambda _: unrecorded.release())
             # While the ledger takes no more, the messages are safer where they are.
             while not unrecorded.acquire(timeout=0.2):
                 state.maybe_shutdown()
@@ -136,9 +137,10 @@ def make_worker(engine: Engine, on_ready: Callable[[], None]) -> Any:
     app.engine = engine
     app.conf.broker_transport = _GuardedSentinel if address.master else _Guarded
     app.set_current()
+    control.register_commands()
     logging.getLogger("kombu").setLevel(logging.CRITICAL + 1)  # it logs the messages that it cannot read
     return app.WorkController(
-        hostname=engine.events.hostname,
+        hostname=engine.outlets.events.hostname,
         pool_cls=Pool,
         consumer_cls=LedgerConsumer,
         concurrency=engine.settings.max_runners,

@@ -17,7 +17,7 @@ import uvloop
 from callyard.client.session import Session
 from callyard.runtime.charters import draw_up
 from callyard.runtime.dispatcher import Dispatcher
-from callyard.runtime.events import Events
+from callyard.runtime.outlets import Outlets
 from callyard.runtime.upkeep import Upkeep
 from callyard.sandbox.enclosure import Broker
 from callyard.settings import Settings
@@ -39,7 +39,7 @@ class Engine:
     session: Session
     dispatcher: Dispatcher
     upkeep: Upkeep
-    events: Events
+    outlets: Outlets
 
     def __init__(self, brief: Brief, settings: Settings) -> None:
         self.brief, self.settings = brief, settings
@@ -57,16 +57,16 @@ class Engine:
         self.session = Session(self.settings, None)
         self.upkeep = Upkeep(self.session)
         self.dispatcher = Dispatcher(self.name, self.settings, self.upkeep.on_followups)
-        self.events = Events(self.name, self.session.ledger, self.dispatcher.reports)
+        self.outlets = Outlets(self.name, self.session.ledger, self.dispatcher.reports)
         brief = self.brief
         charters = await draw_up(brief.targets, brief.path, self.settings.sandbox, brief.queues)
         await self.session.ledger.check_eviction()
         await self.dispatcher.floor.open(charters, await _broker(self.session.ledger))
 
     async def start(self) -> None:
+        await self.outlets.start()
         await self.dispatcher.start()
         self.upkeep.start()
-        self.events.start()
 
     def stop(self, grace: float) -> concurrent.futures.Future[None]:
         """Take no more calls, and give the running ones `grace` seconds. A later call may shorten that."""
@@ -79,7 +79,7 @@ class Engine:
         await floor.drain(lambda: self._stop_by)
         await self.dispatcher.stop(until=self._stop_by)
         self.upkeep.stop()
-        await self.events.stop()
+        await self.outlets.stop()
         await floor.close()
         await self.session.close()
 

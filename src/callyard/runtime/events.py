@@ -44,15 +44,14 @@ def _shown(job: Job, json: str) -> str:
 
 
 class Events:
-    """`ended` counts this worker's attempts by tool and by how they ended, whether or not anyone listens."""
+    """Attempts are always counted, by tool and by how they ended. Rows are made only while a monitor listens."""
 
     def __init__(self, name: str, ledger: Ledger, reports: Reports) -> None:
         self.hostname = f"callyard@{name}"
-        self.ended: Counter[tuple[str, str]] = Counter()
+        self._ended: Counter[tuple[str, str]] = Counter()
         self._ledger, self._reports = ledger, reports
         self._rate = 0  # until a monitor listens
         self._room = 0  # for this second's rows. Successes and starts may fill all but the last `_rate`.
-        self._announced: set[str] = set()
         self._unsent: list[Event] = []
         self._task: asyncio.Task[None] | None = None
         reports.observers.append(self._observe)
@@ -71,23 +70,19 @@ class Events:
     def processed(self) -> Counter[str]:
         """How many calls to each tool have ended here."""
         totals: Counter[str] = Counter()
-        for (tool, end), number in self.ended.items():
+        for (tool, end), number in self._ended.items():
             totals[tool] += number * (end in _TYPES)
         return +totals
 
     def _observe(self, job: Job, outcome: Outcome, text: str) -> None:
         record = job.record
-        self.ended[record.tool, outcome.end] += 1
+        self._ended[record.tool, outcome.end] += 1
         if not self._rate:
             return
-        if record.id in self._announced:  # a row that says STARTED always gets its end
-            self._announced.remove(record.id)
-        elif outcome.end == "success" and record.attempt == 1:
-            if self._room <= self._rate:
-                return
-        elif outcome.end == "unstarted" or self._room <= 0:
-            return
-        self._add(job, _TYPES.get(outcome.end, "task-retried"), self._ending(job, outcome, text))
+        # A row that says STARTED always gets its end. One that may say RETRY has the priority of a failure.
+        is_routine = outcome.end == "success" and record.attempt == 1
+        if job.announced or (outcome.end != "unstarted" and self._room > self._rate * is_routine):
+            self._add(job, _TYPES.get(outcome.end, "task-retried"), self._ending(job, outcome, text))
 
     def _ending(self, job: Job, outcome: Outcome, text: str) -> Event:
         ending: Event = {"runtime": outcome.spent and outcome.spent[0] / MICROSECONDS}
@@ -142,21 +137,15 @@ class Events:
 
     def _announce(self) -> None:
         """Give rows to the calls that are still running, oldest first. Quick ones need only their end."""
-        jobs = self._reports.jobs
-        if not self._rate:
-            return self._announced.clear()
-        # The end of a cancelled call is not observed.
-        self._announced &= jobs.keys() | {outcome.id for outcome, _, _ in self._reports.unsent}
         slow = time.monotonic() - 1 / TICKS_A_SECOND
-        fresh = (job for id, job in jobs.items() if id not in self._announced and job.since < slow)
+        fresh = (job for job in self._reports.jobs.values() if not job.announced and job.since < slow)
         for job in islice(filter(is_running, fresh), max(0, self._room - self._rate)):
-            self._announced.add(job.record.id)
+            job.announced = True
             self._add(job, "task-started", {})
-        return None
 
     def _heartbeat(self, type: str) -> Event:
         ends: Counter[str] = Counter()
-        for (_, end), number in self.ended.items():
+        for (_, end), number in self._ended.items():
             ends[end] += number
         processed = ends["success"] + ends["error"]
         return {

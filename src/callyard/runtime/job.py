@@ -19,12 +19,14 @@ class Job:
 
     runner: "Runner | None" = None
     ticket = 0
+    announced = False  # to Celery's monitors, as started
     stop_asked: float | None = None
     kill_at: float | None = None  # set once it has been cancelled or taken away
     verdict: Failure | None = None  # why its runner was killed, when it is to blame
 
     def __init__(self, record: Record, arguments: bytes, crew: "Crew", now: float) -> None:
         self.record, self.arguments, self.crew, self.since = record, arguments, crew, now
+        self.claimed = now
 
     @cached_property
     def secrets(self) -> list[str]:

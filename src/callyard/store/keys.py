@@ -38,6 +38,7 @@ FAILED = "callyard:failed"  #       zset    failed ids, by time                 
 DELIVERED = "callyard:delivered"  # list    results that were read, oldest first       age or byte budget
 AUDIT = "callyard:audit"  #         stream  the events of one script an entry          age or byte budget
 HOOKS = "callyard:hooks"  #         stream  the same, while webhooks are set           delivery or budget
+HOOKED = "callyard:hooked"  #       zset    its groups, by when a worker had each      webhook_linger
 
 INBOX = "callyard:inbox:"  #        channel records, to the clients that wait for them
 BELL = "callyard:bell:"  #          channel "r" + tool that is ready, or "s" + id to stop, to one worker

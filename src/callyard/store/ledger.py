@@ -192,6 +192,14 @@ class Ledger:
         }
         return bool(await self._run(scripts.TRIM, request))
 
+    async def tend_hooks(self, groups: Sequence[str]) -> tuple[int, bool]:
+        """Keep these webhook groups, and trim. Gives the entries lost undelivered, and whether there is more."""
+        linger, budget = micros(self.settings.webhook_linger), self.settings.webhook_bytes
+        lost, more = await self._run(
+            scripts.TEND_HOOKS, {"groups": groups, "linger": linger, "bytes": budget}
+        )
+        return lost, bool(more)
+
     async def check_eviction(self) -> None:
         """Refuse a server that may evict queued calls, which have no expiry."""
         await self.link.send("PING")

@@ -140,7 +140,7 @@ local function write_events()
   local text = cmsgpack.pack(events)
   run('XADD', $AUDIT, '*', 'events', text)
   run('HINCRBY', $TOTALS, 'audit_bytes', #text)
-  run('XADD', $HOOKS, 'NOMKSTREAM', '*', 'events', text)
+  if run('XADD', $HOOKS, 'NOMKSTREAM', '*', 'events', text) then run('HINCRBY', $TOTALS, 'hook_bytes', #text) end
 end
 
 local function write()

@@ -1,0 +1,148 @@
+"""Commands that show what the fleet is doing, and what it did."""
+
+import sys
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from callyard.cli.connecting import connect, url_option
+from callyard.cli.printing import show, table
+from callyard.errors import CallyardError, Unavailable
+
+if TYPE_CHECKING:
+    from callyard.client.plain import Client
+    from callyard.store.audit import Event
+    from callyard.store.metrics import Figures, Metrics
+
+_WATCH_EVERY = 2.0
+_FOLLOW_EVERY = 0.25
+_COUNTS = ("tool", "calls", "success", "failed", "retries", "running", "peak", "waiting", "oldest")
+_COSTS = ("tool", "mean", "p50", "p95", "p99", "queue p95", "cpu", "memory", "network")
+
+
+@click.command()
+@click.option("--watch", is_flag=True, help="Show it again every two seconds.")
+@click.option("--json", "as_json", is_flag=True, help="Print every figure, as one line of JSON.")
+@click.option("--prometheus", is_flag=True, help="Print Prometheus's text format.")
+@url_option
+def status(watch: bool, as_json: bool, prometheus: bool, url: str | None) -> None:
+    """Show counts, times and queues, for the fleet and for each tool."""
+    if as_json and prometheus:
+        raise click.UsageError("Give --json or --prometheus, not both.")
+    printer = _print_json if as_json else _print_prometheus if prometheus else _print_tables
+    with connect(url) as client:
+        printer(client.metrics())
+        while watch:
+            time.sleep(_WATCH_EVERY)
+            try:
+                figures = client.metrics()
+            except Unavailable as error:
+                click.echo(f"callyard: {error}", err=True)
+                continue
+            if printer is _print_tables:
+                click.clear()
+            printer(figures)
+
+
+def _print_json(figures: "Metrics") -> None:
+    click.echo(figures.model_dump_json())
+
+
+def _print_prometheus(figures: "Metrics") -> None:
+    from callyard.monitoring.prometheus import exposition
+
+    click.echo(exposition(figures), nl=False)
+
+
+def _print_tables(fleet: "Metrics") -> None:
+    click.echo(
+        f"Workers: {fleet.workers}   Queued: {fleet.queued:,}   Retrying: {fleet.retrying:,}   "
+        f"Blocked: {fleet.blocked:,}   Awaiting approval: {fleet.awaiting_approval:,}\n"
+    )
+    rows = [*fleet.tools.items(), ("(all)", fleet)]
+    table(_COUNTS, ((name, *_counts(figures)) for name, figures in rows))
+    click.echo()
+    table(_COSTS, ((name, *_costs(figures)) for name, figures in rows if figures.run_time.count))
+    if fleet.errors:
+        errors = sorted(fleet.errors.items(), key=lambda each: -each[1])
+        click.echo("\nErrors: " + ", ".join(f"{type} {count:,}" for type, count in errors))
+    if fleet.dropped_messages:
+        click.echo(f"Malformed Celery messages: {fleet.dropped_messages:,}")
+
+
+def _counts(of: "Figures") -> Sequence[str]:
+    # Rounded down, so that 100 % means no failure.
+    rate = "" if of.success_rate is None else f"{1000 * of.succeeded // (of.succeeded + of.failed) / 10:g}%"
+    counts = (of.failed, of.retries, of.running, of.peak_concurrency, of.queue_depth)
+    return f"{of.total:,}", rate, *(f"{count:,}" for count in counts), _time(of.oldest_seconds)
+
+
+def _costs(of: "Figures") -> Sequence[str]:
+    run = of.run_time
+    times = (run.mean, run.p50, run.p95, run.p99, of.queue_time.p95, of.cpu_seconds)
+    return *map(_time, times), f"{of.peak_memory_mb:.0f}MB", f"{of.network_bytes / 2**20:,.1f}MB"
+
+
+def _time(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f"{seconds:,.1f}s" if seconds >= 0.9995 else f"{seconds * 1000:.3g}ms"
+
+
+@click.command()
+@url_option
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=9808, show_default=True, type=click.IntRange(0, 65535))
+def metrics(url: str | None, host: str, port: int) -> None:
+    """Serve the whole fleet's metrics to Prometheus, without a login."""
+    from callyard.monitoring.exporter import Exporter
+
+    with connect(url) as client, Exporter(client, host, port) as exporter:
+        click.echo(f"Metrics are at http://{host}:{exporter.server_port}/metrics")
+        exporter.serve_forever()
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option("--follow", "-f", is_flag=True, help="Go on printing events. With an ID, until that call ends.")
+@click.option(
+    "--limit", default=100, show_default=True, type=click.IntRange(min=1), help="The latest, without an ID."
+)
+@url_option
+def audit(id: str | None, follow: bool, limit: int, url: str | None) -> None:
+    """Show the audit trail, oldest first: one call's events, or the latest."""
+    with connect(url) as client:
+        events = client.audit(id, limit=limit)
+        if id is not None and not events:
+            raise CallyardError(f"The audit trail has nothing about {id!r}. It may be too old.")
+        if follow:
+            _follow(client, id, events)
+        else:
+            columns = ("time", "id", "tool", "caller", "event", "attempt", "detail")
+            show(events, columns, _event_row, "Nothing has happened yet.")
+
+
+def _event_row(event: "Event") -> Sequence[object]:
+    at = f"{event.at.astimezone():%m-%d %H:%M:%S}"
+    return at, event.call_id, event.tool, event.caller, event.event, event.attempt or None, event.detail
+
+
+def _follow(client: "Client", id: str | None, events: list["Event"]) -> None:
+    from callyard.approvals import printable
+    from callyard.states import FINAL
+
+    last = "0-0-0"
+    while True:
+        shown = [event for event in events if id in (None, event.call_id)]
+        for event in shown:
+            line = printable("  ".join(str(cell) for cell in _event_row(event) if cell))
+            click.echo(line if sys.stdout.isatty() else event.model_dump_json())
+        if id and any(event.event in FINAL for event in shown):
+            return
+        if events:
+            last = events[-1].id
+        else:
+            time.sleep(_FOLLOW_EVERY)
+        events = client.audit(after=last)
