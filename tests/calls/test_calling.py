@@ -223,7 +223,7 @@ def test_same_key_is_the_same_call(client):
         results = list(
             threads.map(
                 send,
-                [{"value": {"a": 1, "b": 2}}, '{"value": {"b": 2, "a": 1}}'] + [{"value": {"a": 1, "b": 2}}],
+                [{"value": {"a": 1, "b": 2}}, '{"value": {"b": 2, "a": 1}}', {"value": {"a": 1, "b": 2}}],
             )
         )
     assert len({result.id for result in results}) == 1

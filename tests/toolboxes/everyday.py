@@ -139,9 +139,10 @@ def misbehave(how: str) -> Any:
     if how == "sleep":
         time.sleep(30)
     elif how in ("swallow", "swallow everything"):
+        swallowed = Exception if how == "swallow" else BaseException
         try:
             time.sleep(30)
-        except Exception if how == "swallow" else BaseException:
+        except swallowed:
             return "swallowed"
     elif how == "never give up":
         for _ in range(100):
