@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -100,7 +101,7 @@ def _from_crewai(tool: Any) -> Source:
     description = str(getattr(tool, "description", "")).rpartition("Tool Description: ")[2] or None
     model = getattr(tool, "args_schema", None)
     if not (model and _is_model(model) and model.model_fields):
-        return Source(getattr(tool, "func", tool._run), _name(tool), description)
+        return Source(_raising(getattr(tool, "func", tool._run)), _name(tool), description)
     schema = _schema_of(model)
 
     def run(**arguments: Any) -> Any:
@@ -110,7 +111,25 @@ def _from_crewai(tool: Any) -> Source:
         return await run(**arguments)
 
     is_async = inspect.iscoroutinefunction(getattr(tool, "func", tool._run))
-    return Source(arun if is_async else run, _name(tool), description, schema)
+    return Source(_raising(arun if is_async else run), _name(tool), description, schema)
+
+
+def _raising(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A CrewAI tool reports a failure by returning a `ToolFailure`, which must not pass for a result."""
+
+    def checked(value: Any) -> Any:
+        if isinstance(value, BaseModel) and hasattr(value, "as_agent_message"):
+            retryable = getattr(value, "retryable", False)
+            raise ToolError(value.as_agent_message(), "temporary_unavailable" if retryable else "execution")
+        return value
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return checked(function(*args, **kwargs))
+
+    async def arun(*args: Any, **kwargs: Any) -> Any:
+        return checked(await function(*args, **kwargs))
+
+    return wraps(function)(arun if inspect.iscoroutinefunction(function) else run)
 
 
 def _name(tool: Any) -> str:
