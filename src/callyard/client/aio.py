@@ -58,6 +58,10 @@ class AsyncClient:
     def url(self) -> str:
         return self.settings.url
 
+    @property
+    def caller(self) -> str | None:
+        return self._scope.caller
+
     async def __aenter__(self) -> Self:
         return self
 
@@ -315,6 +319,12 @@ class AsyncClient:
             if len(found) >= limit:
                 break
         return found if after else found[::-1]
+
+    def _twin(self) -> Self:
+        """The same client or view, with connections of its own to close."""
+        twin = copy.copy(self)
+        twin._sessions, twin._here, twin._is_view = {}, None, False
+        return twin
 
     def _parts(self) -> tuple[Session, Drafter]:
         loop, here = asyncio.get_running_loop(), self._here

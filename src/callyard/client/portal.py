@@ -54,3 +54,9 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         loop.call_soon_threadsafe(lambda: tasks[0].cancel())
         raise
     return task.result()
+
+
+async def awaited(work: Coroutine[Any, Any, T]) -> T:
+    """Like `run`, for a caller on another event loop."""
+    loop = _loops.get(os.getpid()) or _start()
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))

@@ -1,12 +1,14 @@
 """The calls of one model turn, run side by side. A provider rejects a conversation that lacks a result."""
 
 import asyncio
+import logging
 from collections.abc import Coroutine, Sequence
 from typing import Any
 
 from callyard.errors import CallyardError, Overloaded
 from callyard.results import Failure, Result
 
+_log = logging.getLogger(__name__)
 _NOT_RUN = Failure.of(
     "temporary_unavailable", "The tools are overloaded, so this call did not run. Try again."
 )
@@ -31,7 +33,7 @@ async def side_by_side(calls: Sequence[Coroutine[Any, Any, Result]]) -> list[Res
     if troubles and len(troubles) == len(outcomes):
         # Overloaded promises that nothing was stored, so any other trouble comes first.
         raise min(troubles, key=lambda each: isinstance(each, Overloaded))
-    return [_as_result(each) if isinstance(each, CallyardError) else each for each in outcomes]
+    return [trouble_as_result(each) if isinstance(each, CallyardError) else each for each in outcomes]
 
 
 async def _outcome(call: Coroutine[Any, Any, Result]) -> Result | CallyardError:
@@ -41,7 +43,9 @@ async def _outcome(call: Coroutine[Any, Any, Result]) -> Result | CallyardError:
         return trouble
 
 
-def _as_result(trouble: CallyardError) -> Result:
+def trouble_as_result(trouble: CallyardError) -> Result:
+    """What a model is told. The operator gets the reason."""
+    _log.warning("A tool call failed in the client: %s", trouble)
     return Result(
         id="", tool="", status="error", error=_NOT_RUN if isinstance(trouble, Overloaded) else _LOST_TOUCH
     )

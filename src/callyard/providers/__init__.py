@@ -3,7 +3,7 @@
 from callyard.providers.calls import Format, ToolCall, read_calls
 from callyard.providers.names import alias, aliased, aliases
 from callyard.providers.text import images, model_text
-from callyard.providers.writing import content, definitions, result_item
+from callyard.providers.writing import definitions, parameters, pictures_for, result_item
 
 __all__ = [
     "Format",
@@ -11,10 +11,11 @@ __all__ = [
     "alias",
     "aliased",
     "aliases",
-    "content",
     "definitions",
     "images",
     "model_text",
+    "parameters",
+    "pictures_for",
     "read_calls",
     "result_item",
 ]

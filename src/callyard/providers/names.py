@@ -31,10 +31,11 @@ def unalias(name: str) -> str:
     return name.replace("__", ".") if _LEGAL.fullmatch(name) and _HASH_MARK not in name else name
 
 
-def aliased(result: Result) -> Result:
+def aliased(result: Result, name: str | None = None) -> Result:
     """The result, with an error that names the tool as the model knows it. A tool's own words are kept."""
     error = result.error
     if error is None or not result.tool or error.type in ("execution", "not_found"):
         return result
-    message = re.sub(rf"(?<![\w.]){re.escape(result.tool)}(?!\w)", alias(result.tool), error.message, count=1)
+    mention = rf"(?<![\w.]){re.escape(result.tool)}(?!\w)"
+    message = re.sub(mention, name or alias(result.tool), error.message, count=1)
     return result.model_copy(update={"error": error.model_copy(update={"message": message})})

@@ -26,10 +26,14 @@ def definitions(specs: Iterable[ToolSpec], format: Format) -> list[Any]:
     return [_definition(spec, format) for spec in specs]
 
 
+def parameters(spec: ToolSpec) -> dict[str, Any]:
+    """The tool's schema. It is a copy, because frameworks edit schemas in place."""
+    return {"type": "object", "properties": {}, **copy.deepcopy(spec.parameters)}
+
+
 def _definition(spec: ToolSpec, format: Format) -> dict[str, Any]:
     head = {"name": alias(spec.name), "description": spec.description}
-    # Frameworks edit schemas in place, and the catalog checks calls against this one.
-    schema = {"type": "object", "properties": {}, **copy.deepcopy(spec.parameters)}
+    schema = parameters(spec)
     match format:
         case "openai":
             return {"type": "function", "function": {**head, "parameters": schema}}
@@ -41,14 +45,13 @@ def _definition(spec: ToolSpec, format: Format) -> dict[str, Any]:
             return {**head, "parameters_json_schema": schema}
 
 
-def content(result: Result, format: Format, max_chars: int) -> tuple[str, list[dict[str, str]]]:
-    """The text for a model that knows tools by their aliases, and the pictures that this format can carry."""
-    pictures = [each for each in images(result) if each["media_type"] in _IMAGE_TYPES[format]]
-    return model_text(aliased(result), max_chars), pictures
+def pictures_for(result: Result, format: Format) -> list[dict[str, str]]:
+    """The result's pictures that this format can carry."""
+    return [each for each in images(result) if each["media_type"] in _IMAGE_TYPES[format]]
 
 
 def result_item(call: ToolCall, result: Result, max_chars: int) -> dict[str, Any]:
-    text, pictures = content(result, call.format, max_chars)
+    text, pictures = model_text(aliased(result), max_chars), pictures_for(result, call.format)
     id = "" if call.id is None else call.id
     match call.format:
         case "openai":
