@@ -11,7 +11,7 @@ import pytest
 
 from callyard import Client
 from callyard.monitoring.rows import MAX_ROWS, MAX_WORKERS, Rows
-from tests.operations.watching import EVERYDAY, USER
+from tests.operations.watching import EVERYDAY, USER, Flower
 from tests.rig import ROOT, callyard, eventually, is_running
 
 
@@ -44,12 +44,18 @@ def test_long_arguments_are_cut(watched):
     assert watched.flower.row(huge.id, "SUCCESS")["kwargs"] == "(500,012 bytes)"
 
 
+@pytest.mark.parametrize("value", [10**40, "\x00\u2028\U0001f600", {"__type__": "x", "__value__": 1}])
+def test_awkward_arguments_are_shown_as_they_are(watched, value):
+    id = watched.client.call("echo", {"value": value}).id
+    assert json.loads(watched.flower.row(id, "SUCCESS")["kwargs"]) == {"value": value}
+
+
 def test_revoking_a_running_call_cancels_it(watched):
     client, flower = watched.client, watched.flower
     id = client.submit("sleep", {"seconds": 25}).id
     flower.row(id, "STARTED")
     eventually(lambda: flower.workers()[0]["active"] == 1)
-    assert id in flower.http.get(f"/worker/{flower.workers()[0]['hostname']}").text
+    eventually(lambda: id in flower.http.get(f"/worker/{flower.workers()[0]['hostname']}").text)
 
     flower.http.post(f"/api/task/revoke/{id}?terminate=true").raise_for_status()
 
@@ -58,25 +64,36 @@ def test_revoking_a_running_call_cancels_it(watched):
     eventually(lambda: flower.workers()[0]["active"] == 0)
 
 
-def test_a_flood_is_sampled_but_keeps_its_failures_and_exact_counts(watched):
-    client, flower = watched.client, watched.flower
-
-    def counts():
-        (worker,) = flower.workers()
-        return worker["task-received"], worker["task-succeeded"], worker["task-failed"]
+def test_a_flood_is_sampled_but_keeps_its_failures_and_exact_counts(rig):
+    server = rig.server()
+    flower = rig.own(Flower(server.url, rig.folder))
+    rig.worker(server.url, EVERYDAY, env={"flower_rate": 20})
+    flower.wait_ready()
 
     items = [{"failures": int(index % 300 == 299), "how": "execution"} for index in range(3000)]
-    results = list(client.map("flaky", items, release=False))
+    results = list(rig.own(Client(server.url)).map("flaky", items))
 
     for failure in (each for each in results if not each.ok):
-        flower.row(failure.id, "FAILURE")
+        assert '"failures":1' in flower.row(failure.id, "FAILURE")["kwargs"]
     assert 0 < len({each.id for each in results if each.ok} & flower.rows().keys()) < 1500
+    counts = {"task-received": 3000, "task-succeeded": 2990, "task-failed": 10, "active": 0}
+    eventually(lambda: counts.items() <= flower.workers()[0].items())
 
-    def logged():
-        ends = [each["status"] for each in watched.worker.records() if each["message"] == "A call ended."]
-        return len(ends), ends.count("success"), ends.count("error")
 
-    eventually(lambda: counts() == logged() and counts()[0] >= 3000)
+@pytest.mark.ci
+def test_flower_outlives_a_redis_restart_and_a_killed_worker_is_idle(rig):
+    server = rig.server(durable=True)
+    flower, worker = rig.own(Flower(server.url, rig.folder)), rig.worker(server.url, EVERYDAY)
+    flower.wait_ready()
+    server.kill()
+    server.start()
+
+    client = rig.own(Client(server.url))
+    eventually(lambda: client.call("echo").ok and flower.rows(), timeout=60)
+    client.submit("nap", {"seconds": 25})
+    eventually(lambda: flower.workers()[0]["active"] == 1)
+    worker.kill()
+    eventually(lambda: {"status": False, "active": 0}.items() <= flower.workers()[0].items())
 
 
 @pytest.mark.parametrize("auth", [None, (USER, "wrong")])

@@ -1,6 +1,5 @@
-"""A Flower and a webhook receiver, for tests to watch a fleet with."""
+"""A Flower, a webhook receiver and a collector of spans, for tests to watch a fleet with."""
 
-import json
 import os
 import sys
 import threading
@@ -8,6 +7,8 @@ from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.sdk.trace import TracerProvider
 from standardwebhooks import Webhook
 
 from tests.rig import Process, eventually, free_port
@@ -49,52 +50,96 @@ class Flower(Process):
         self.kill()
 
 
-class Receiver:
-    """Keeps the webhooks whose signature is right. `status` is its answer, and None makes it hang."""
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
 
-    def __init__(self, listening=True):
-        self.port, self.status = free_port(), 204
-        self.url = f"http://127.0.0.1:{self.port}/hooks?key=planted-url-key"
-        self.received, self.refused = [], []
-        self._server, self._closing = None, threading.Event()
-        if listening:
-            self.listen()
+    def do_POST(self):
+        status = self.server.owner.take(self.headers, self.rfile.read(int(self.headers["content-length"])))
+        if status is None:
+            self.close_connection = True
+            return
+        self.send_response(status)
+        self.send_header("content-length", "0")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+
+class _Listener:
+    """An HTTP server on loopback, whose `take` gives the status for each POST."""
+
+    def __init__(self):
+        self.port, self._server, self._closing = free_port(), None, threading.Event()
 
     def listen(self):
-        receiver = self
-
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-
-            def do_POST(self):
-                body, status = self.rfile.read(int(self.headers["content-length"])), receiver.status
-                Webhook(WEBHOOK_SECRET).verify(body, dict(self.headers))
-                webhook = {"id": self.headers["webhook-id"], **json.loads(body)}
-                (receiver.received if status == 204 else receiver.refused).append(webhook)
-                if status is None:
-                    self.close_connection = receiver._closing.wait()
-                    return
-                self.send_response(status)
-                self.send_header("content-length", "0")
-                self.end_headers()
-
-            def log_message(self, *_):
-                pass
-
-        class Server(ThreadingHTTPServer):
-            request_queue_size = 64
-
-        self._server = Server(("127.0.0.1", self.port), Handler)
+        self._server = _Server(("127.0.0.1", self.port), _Handler)
+        self._server.owner = self
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-
-    def seen(self):
-        return {(each["type"], each["data"]["call_id"]) for each in list(self.received)}
 
     def close(self):
         self._closing.set()
         if self._server:
             self._server.shutdown()
             self._server.server_close()
+
+
+class Receiver(_Listener):
+    """Keeps the webhooks whose signature is right. `status` is its answer, and None makes it hang."""
+
+    def __init__(self, listening=True):
+        super().__init__()
+        self.url = f"http://127.0.0.1:{self.port}/hooks?key=planted-url-key"
+        self.status, self.received, self.refused = 204, [], []
+        if listening:
+            self.listen()
+
+    def take(self, headers, body):
+        status = self.status
+        webhook = {"id": headers["webhook-id"], **Webhook(WEBHOOK_SECRET).verify(body, dict(headers))}
+        (self.received if status == 204 else self.refused).append(webhook)
+        if status is None:
+            self._closing.wait()
+        return status
+
+    def seen(self):
+        return {(each["type"], each["data"]["call_id"]) for each in list(self.received)}
+
+
+class Collector(_Listener):
+    """Keeps the spans that it is sent by OTLP."""
+
+    def __init__(self):
+        super().__init__()
+        self.env = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{self.port}",
+            "OTEL_BSP_SCHEDULE_DELAY": 50,
+        }
+        self.spans = []
+        self.listen()
+
+    def take(self, _, body):
+        for resource in ExportTraceServiceRequest.FromString(body).resource_spans:
+            self.spans += [span for scope in resource.scope_spans for span in scope.spans]
+        return 200
+
+    def trace(self, span, count):
+        """The spans in the trace of an agent's span, once there are that many."""
+        id = span.get_span_context().trace_id.to_bytes(16)
+
+        def look():
+            found = [each for each in self.spans if each.trace_id == id]
+            return len(found) >= count and found
+
+        return eventually(look, what=f"{count} spans arrive")
+
+
+def agent_span():
+    return TracerProvider().get_tracer("agent").start_as_current_span("agent")
 
 
 def hooked(*receivers, **more):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from callyard.cli.connecting import connect, url_option
-from callyard.cli.printing import show, table
+from callyard.cli.printing import show
 from callyard.errors import CallyardError, Unavailable
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _WATCH_EVERY = 2.0
 _FOLLOW_EVERY = 0.25
 _COUNTS = ("tool", "calls", "success", "failed", "retries", "running", "peak", "waiting", "oldest")
-_COSTS = ("tool", "mean", "p50", "p95", "p99", "queue p95", "cpu", "memory", "network")
+_COSTS = ("tool", "mean", "p50", "p95", "p99", "wait p95", "cpu", "memory", "network")
 
 
 @click.command()
@@ -62,14 +62,22 @@ def _print_tables(fleet: "Metrics") -> None:
         f"Blocked: {fleet.blocked:,}   Awaiting approval: {fleet.awaiting_approval:,}\n"
     )
     rows = [*fleet.tools.items(), ("(all)", fleet)]
-    table(_COUNTS, ((name, *_counts(figures)) for name, figures in rows))
+    _print_grid([_COUNTS, *((name, *_counts(figures)) for name, figures in rows)])
     click.echo()
-    table(_COSTS, ((name, *_costs(figures)) for name, figures in rows if figures.run_time.count))
+    _print_grid([_COSTS, *((name, *_costs(figures)) for name, figures in rows if figures.run_time.count)])
     if fleet.errors:
         errors = sorted(fleet.errors.items(), key=lambda each: -each[1])
         click.echo("\nErrors: " + ", ".join(f"{type} {count:,}" for type, count in errors))
     if fleet.dropped_messages:
         click.echo(f"Malformed Celery messages: {fleet.dropped_messages:,}")
+
+
+def _print_grid(rows: Sequence[Sequence[str]]) -> None:
+    """Unlike a table's cells, figures are never folded to fit."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for index, (name, *cells) in enumerate(rows):
+        line = "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+        click.secho(line.rstrip(), bold=index == 0)
 
 
 def _counts(of: "Figures") -> Sequence[str]:
@@ -88,7 +96,7 @@ def _costs(of: "Figures") -> Sequence[str]:
 def _time(seconds: float | None) -> str:
     if seconds is None:
         return ""
-    return f"{seconds:,.1f}s" if seconds >= 0.9995 else f"{seconds * 1000:.3g}ms"
+    return f"{seconds:,.1f}s" if seconds >= 0.9995 else f"{round(seconds * 1000, 2):.3g}ms"
 
 
 @click.command()

@@ -111,4 +111,5 @@ async def serve(
     while True:
         with suppress(Unavailable):
             await failures.catch_up()
+        dashboard.events.state.idle_the_dead()
         await asyncio.sleep(1)

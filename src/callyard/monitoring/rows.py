@@ -41,6 +41,12 @@ class Rows(EventsState):  # type: ignore[misc]
                 del self.counter[gone]
                 self.tasks_by_worker.pop(gone, None)
 
+    def idle_the_dead(self) -> None:
+        """A killed worker's last heartbeat would keep its calls active for ever."""
+        for worker in self.workers.data.values():
+            if not worker.alive:
+                worker.active = 0
+
 
 class LedgerFailures:
     """Adds the failures that no worker reports: calls that were refused, denied, cancelled, expired or lost."""

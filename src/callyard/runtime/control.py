@@ -65,6 +65,7 @@ def stats(state: Any, **_: Any) -> dict[str, Any]:
     # Celery leaves passwords in these two: the sentinels' own, and those in the other addresses.
     broker: Mapping[str, Any] = figures["broker"]
     safe = {name: value for name, value in broker.items() if name not in ("transport_options", "alternates")}
+    safe["transport"] = "redis"  # ours is a class, which JSON cannot hold
     return figures | {"broker": safe, "total": on_engine(engine, engine.outlets.events.processed)}
 
 

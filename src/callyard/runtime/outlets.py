@@ -21,11 +21,13 @@ class Outlets:
     def __init__(self, name: str, ledger: Ledger, reports: Reports) -> None:
         self.events = Events(name, ledger, reports)
         self._webhooks = Webhooks(ledger)
-        self._spans = _spans_if_wanted(name)
-        if self._spans:
-            reports.observers.append(self._spans.observe)
+        self._name, self._reports = name, reports
+        self._spans: Spans | None = None
 
     async def start(self) -> None:
+        self._spans = _spans_if_wanted(self._name)
+        if self._spans:
+            self._reports.observers.append(self._spans.observe)
         await self._webhooks.start()
         self.events.start()
 

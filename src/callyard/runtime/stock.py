@@ -36,7 +36,7 @@ class Task:
     id: str
     tool: str
     traceparent: str | None
-    arguments: bytes = b"{}"
+    arguments: str = "{}"
     options: CallOptions = field(default_factory=CallOptions)
     refusal: Failure | None = None
     followers: list[str] = field(default_factory=list)
@@ -55,10 +55,10 @@ def read_task(headers: Mapping[str, Any], body: bytes | str) -> Task:
         )
         followers = list(filter(_is_id, _task_ids(canvas)))[:_MAX_FOLLOWERS]
         refusal = _NO_CANVAS if any((canvas or {}).values()) else _NO_POSITIONS if positional else None
-        options = _timing(headers.get("eta"), headers.get("expires"))
+        arguments, options = bytes(named).decode(), _timing(headers.get("eta"), headers.get("expires"))
     except (ValueError, TypeError, OverflowError, RecursionError):
         return replace(task, refusal=UNREADABLE)
-    return replace(task, arguments=bytes(named), options=options, refusal=refusal, followers=followers)
+    return replace(task, arguments=arguments, options=options, refusal=refusal, followers=followers)
 
 
 def _task_ids(canvas: Any) -> Iterator[Any]:

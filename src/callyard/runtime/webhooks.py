@@ -13,11 +13,12 @@ from callyard.store.ledger import Ledger
 class Webhooks:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._groups = [each.group for each in endpoints(ledger.settings)]
+        self._groups: list[str] = []
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        """Events are kept for this worker's addresses from here on."""
+        """Events are kept for this worker's addresses from here on. Raises SetupError."""
+        self._groups = [each.group for each in endpoints(self._ledger.settings)]
         if self._groups:
             await self._tend()
             self._tasks.append(asyncio.create_task(self._keep_courier()))

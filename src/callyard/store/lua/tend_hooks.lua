@@ -2,8 +2,10 @@
 -- Returns how many entries the byte budget cost, and 1 if there is more to do.
 local PAGE = 200
 
+-- An operator may have deleted the stream, to be rid of a backlog.
+if run('EXISTS', $HOOKS) == 0 and run('DEL', $HOOKED) == 1 then run('HDEL', $TOTALS, 'hook_bytes') end
 for _, group in ipairs(request.groups) do
-  if run('ZADD', $HOOKED, now, group) == 1 then run('XGROUP', 'CREATE', $HOOKS, group, '$$', 'MKSTREAM') end
+  if run('ZADD', $HOOKED, now, group) == 1 then redis.pcall('XGROUP', 'CREATE', $HOOKS, group, '$$', 'MKSTREAM') end
 end
 for _, group in ipairs(run('ZRANGE', $HOOKED, '-inf', now - request.linger, 'BYSCORE')) do
   run('ZREM', $HOOKED, group)
