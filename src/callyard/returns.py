@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
-from callyard.jsontext import MAX_DIGITS, TOO_LARGE_AN_INTEGER, is_plain
+from callyard.jsontext import MAX_DIGITS, TOO_LARGE_AN_INTEGER, encode, is_plain
 from callyard.limits import JsonLimits
 from callyard.refusals import MAX_DETAILS, Path, ResultRefused, detail, summary, well_formed
 from callyard.results import Detail, Failure, Image, Limit
@@ -29,6 +29,7 @@ class Returns:
         adapter = _ANYTHING if annotation is Any else TypeAdapter(checked)
         self._validate = adapter.validator.validate_python
         self._serializer = adapter.serializer
+        self._need_no_check = {kind for kind in (str, int, bool) if annotation in (kind, Any)}
 
     def schema(self) -> dict[str, Any] | None:
         if self._annotation is Any:
@@ -36,6 +37,11 @@ class Returns:
         return TypeAdapter(self._annotation).json_schema(mode="serialization", schema_generator=QuietSchema)
 
     def dump(self, value: Any) -> str:
+        if type(value) in self._need_no_check and (type(value) is not int or abs(value) < 2**63):
+            try:
+                return encode(value).decode()
+            except UnicodeError:
+                pass  # a lone surrogate, which is mended below
         if self._annotation is not Any:
             try:
                 value = self._validate(value, strict=True, by_name=True)

@@ -285,7 +285,7 @@ class AsyncClient:
         record = await self._record(id)
         if record.status != "error":
             raise CallyardError(f"Call {id} has not failed: its status is {record.status}.")
-        (arguments,) = await self._parts()[0].ledger.arguments([id])
+        arguments = await self._parts()[0].ledger.arguments(record)
         if arguments is None or record.inputs:
             raise CallyardError(f"Call {id} never had valid arguments, so there is nothing to retry.")
         context = record.context and msgspec.json.decode(record.context)

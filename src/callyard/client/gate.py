@@ -33,7 +33,7 @@ async def permissions(session: Session) -> list[Permission]:
 
 async def parked(session: Session, records: Sequence[Record]) -> list[Approval]:
     records = [record for record in records if record.status == "awaiting_approval"]
-    texts = await session.ledger.arguments([record.id for record in records])
+    texts = [await session.ledger.arguments(record) for record in records]
     return [
         Approval(
             id=record.id,

@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import uvloop
@@ -49,7 +49,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
     loop.call_soon_threadsafe(begin)
     try:
-        task = ended.get()
+        task = _next(ended)
     except BaseException:
         loop.call_soon_threadsafe(lambda: tasks[0].cancel())
         raise
@@ -60,3 +60,12 @@ async def awaited(work: Coroutine[Any, Any, T]) -> T:
     """Like `run`, for a caller on another event loop."""
     loop = _loops.get(os.getpid()) or _start()
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
+
+def _next(queue: SimpleQueue[T]) -> T:
+    # A signal that comes just before the wait begins does not end it, and its handler runs only afterwards.
+    while True:
+        try:
+            return queue.get(timeout=0.25)
+        except Empty:
+            continue

@@ -81,6 +81,7 @@ class Session:
         self._dropped: list[str] = []
         self._read: list[str] = []
         self._read_bytes = 0
+        self._last_submit: asyncio.Future[Any] | None = None
         self._last_progress = 0.0
         self._ticker: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -109,7 +110,8 @@ class Session:
     def delivered(self, record: Record, *, drop: bool = False) -> None:
         """Note that a caller has this final result. Keys and batches' steps keep their time regardless."""
         if not (record.digest or record.steps):
-            self.release(record.id, drop and not record.error, len(record.result or ""))
+            drop = drop and not record.error
+            self.release(record.id, drop, 0 if drop else _bytes_kept(record))
 
     def release(self, id: str, drop: bool, size: int) -> None:
         if drop:
@@ -136,11 +138,10 @@ class Session:
 
     async def close(self) -> None:
         self.send()
-        last: set[asyncio.Future[Any]] = {*self._tasks}
         if self._dropped or self._read:
-            last.add(self._send_releases())
-        if last:
-            await asyncio.wait(last, timeout=1)
+            self._send_releases()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=1)
         for task in (*self._tasks, self._ticker):
             if task:
                 task.cancel()
@@ -169,6 +170,7 @@ class Session:
         if drafts := [waiter.draft for waiter in waiters if waiter.draft]:
             reply = self.ledger.submit([record for record, _ in drafts], [text for _, text in drafts])
             reply.add_done_callback(partial(self._on_submitted, waiters))
+            self._last_submit = reply
 
     def _on_submitted(self, waiters: list[Waiter], reply: asyncio.Future[Any]) -> None:
         if error := reply.exception():
@@ -306,11 +308,27 @@ class Session:
             for waiter in waiters:
                 waiter.fail(error)
 
-    def _send_releases(self) -> asyncio.Future[Any]:
-        reply = self.ledger.release(self._dropped, self._read, self._read_bytes)
-        reply.add_done_callback(_disregard)  # the results then keep their full time
+    def _send_releases(self) -> None:
+        """If this fails, the results keep their full time."""
+        submit, release = self._last_submit, (self._dropped, self._read, self._read_bytes)
         self._dropped, self._read, self._read_bytes = [], [], 0
-        return reply
+
+        async def send() -> None:
+            # A result can overtake the reply to its submit. Were that sent again after the release, the call
+            # would be new.
+            if submit and not submit.done():
+                await asyncio.wait([submit])
+            await self.ledger.release(*release)
+
+        self.spawn(send())
+
+
+def _bytes_kept(record: Record) -> int:
+    """A failed call also keeps its arguments and tracebacks."""
+    size = record.size + len(record.result or record.error or "") + len(record.context or "")
+    for attempt in record.history:
+        size += len(attempt.error) + len(attempt.traceback)
+    return size
 
 
 def _disregard(future: asyncio.Future[Any]) -> None:

@@ -74,8 +74,9 @@ def fork_runner(
         os.dup2(ends[1], 2)
         os.close(ends[1])
         os.set_inheritable(ends[0], False)
+        os.set_inheritable(ends[2], False)
         confine_runner(setup.grants, order.cell)
-        Runner(socket.socket(fileno=ends[0]), workshop).run()
+        Runner(socket.socket(fileno=ends[0]), ends[2], workshop).run()
     except BaseException:
         traceback.print_exc()
     finally:

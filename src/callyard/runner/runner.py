@@ -21,6 +21,7 @@ from callyard.runner.meter import Meter, shared_since
 
 _RECEIVE = 2**17
 _PROGRESS_EVERY = 0.05
+_QUIET_BYTES = 32_768  # half of a pipe
 
 
 class _Awaited:
@@ -38,9 +39,9 @@ class _Awaited:
 class Runner:
     """Plain calls run outside the event loop, so that they may start their own. Async ones share the runner's."""
 
-    def __init__(self, channel: socket.socket, workshop: Workshop) -> None:
+    def __init__(self, channel: socket.socket, quiet: int, workshop: Workshop) -> None:
         channel.setblocking(True)
-        self._channel, self._workshop = channel, workshop
+        self._channel, self._quiet, self._workshop = channel, quiet, workshop
         self._frames = wire.Frames[wire.Order](wire.Order)
         self._orders: deque[wire.Order] = deque()
         self._sending = threading.Lock()
@@ -110,7 +111,9 @@ class Runner:
         self._orders += self._frames.feed(data)
 
     def _send(self, report: wire.Report) -> None:
-        data = wire.frame(report)
+        self._write(wire.frame(report))
+
+    def _write(self, data: bytes) -> None:
         with self._sending:
             self._channel.sendall(data)
 
@@ -150,6 +153,7 @@ class Runner:
     def _run_plain(self, parcel: wire.Parcel) -> None:
         workshop, meter = self._workshop, self._meter
         tool, checker = workshop.tools[parcel.tool], workshop.checker(parcel.tool)
+        quiet_room, last = _QUIET_BYTES, len(parcel.calls) - 1
         for position, call in enumerate(parcel.calls):
             ticket, arguments = call[0], call[5]
             # The last report is sent before this look at the clock: the worker relies on that order.
@@ -171,8 +175,16 @@ class Runner:
                 error = raised
             spent, waited = meter.stop(reading)
             if error is None and not self._interrupted:
-                self._send(wire.Done(ticket, spent, waited, result))
+                # Each result leaves this process before the next call can crash it, but only the last wakes
+                # the worker. Once one has gone by the socket all must, to keep their order.
+                data = wire.frame(wire.Done(ticket, spent, waited, result))
+                quiet_room -= len(data)
+                if position < last and quiet_room > 0:
+                    os.write(self._quiet, data)
+                else:
+                    self._write(data)
                 continue
+            quiet_room = 0
             failure, traceback = workshop.failure(error, tool, arguments) if error else ("", "")
             failed = wire.Failed(ticket, spent, waited, None if self._interrupted else failure, traceback)
             failed.spoiled = self._interrupted or isinstance(error, MemoryError)

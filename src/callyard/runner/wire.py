@@ -40,7 +40,7 @@ class Setup(Message):
 
 
 class Fork(Message):
-    """To a warm parent, with the new runner's socket and output pipe. It answers with the pid."""
+    """To a warm parent, with the new runner's socket, output pipe and quiet pipe. It answers with the pid."""
 
     cell: CellGrants
 
@@ -143,7 +143,7 @@ class Frames(Generic[T]):
 
 def receive_one(channel: socket.socket, kind: Any) -> tuple[Any, list[int]]:
     """One message and its descriptors from a blocking socket. Raises EOFError once the other end has gone."""
-    head, descriptors, _, _ = socket.recv_fds(channel, 4, 2)
+    head, descriptors, _, _ = socket.recv_fds(channel, 4, 3)
     if len(head) < 4:
         raise EOFError
     return msgpack.decode(channel.recv(_LENGTH.unpack(head)[0], socket.MSG_WAITALL), type=kind), descriptors

@@ -1,6 +1,7 @@
 """The worker's end of a socket pair. It never blocks, and can be read dry on demand."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -84,3 +85,32 @@ class Channel(Generic[T]):
         del self._unsent[: self._send_some(self._unsent)]
         if not self._unsent:
             self._loop.remove_writer(self._descriptor)
+
+
+class QuietChannel(Channel[T]):
+    """With a second way in: a pipe that wakes nobody. While `expects_quiet`, each read takes from it first."""
+
+    def __init__(
+        self, kind: Any, most: int, on_messages: Callable[[list[T]], None], on_end: Callable[[], None]
+    ) -> None:
+        self._quiet, self.quiet_far = os.pipe()
+        os.set_blocking(self._quiet, False)
+        self._quiet_frames = wire.Frames[T](kind, most)
+        self._deliver = on_messages
+        self.expects_quiet = False
+        super().__init__(wire.Frames(kind, most), self._after_quiet, on_end)
+
+    def read(self) -> bool:
+        return super().read() or self._after_quiet([])
+
+    def close(self) -> None:
+        super().close()
+        os.close(self._quiet)
+
+    def _after_quiet(self, messages: list[T]) -> bool:
+        if self.expects_quiet:
+            with suppress(BlockingIOError, ValueError):
+                messages = self._quiet_frames.feed(os.read(self._quiet, _RECEIVE)) + messages
+        if messages:
+            self._deliver(messages)
+        return bool(messages)

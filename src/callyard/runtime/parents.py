@@ -110,11 +110,12 @@ class Parent:
         self.runners.add(runner)
         self.starting.add(runner)
         self.floor.watch(runner)
-        ends = [runner.channel.far.fileno(), runner.output.far]
+        ends = [runner.channel.far.fileno(), runner.output.far, runner.channel.quiet_far]
         self._answers.append(lambda pid: runner.on_forked(pid if isinstance(pid, int) else 0))
         with suppress(OSError):  # the parent has died, and its hang-up is on the way
             socket.send_fds(self._channel.socket, [wire.frame(wire.Fork(runner.cell.grants))], ends)
         runner.channel.far.close()
+        os.close(runner.channel.quiet_far)
         return os.close(runner.output.far)
 
     def reap(self, pid: int, then: Callable[[int | None], None]) -> None:

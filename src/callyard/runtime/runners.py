@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from callyard.results import Failure
 from callyard.runner import wire
-from callyard.runtime.channel import Channel
+from callyard.runtime.channel import QuietChannel
 from callyard.runtime.job import Job
 from callyard.runtime.output import Output
 from callyard.store.records import UNMEASURED, Spent, micros
@@ -28,8 +28,8 @@ class Runner:
 
     def __init__(self, parent: "Parent") -> None:
         self.parent, self._reports = parent, parent.floor.reports
-        frames = wire.Frames[wire.Report](wire.Report, most=parent.floor.settings.max_json_bytes * 2 + 2**20)
-        self.channel = Channel(frames, self._on_reports, self.kill)
+        most = parent.floor.settings.max_json_bytes * 2 + 2**20
+        self.channel = QuietChannel[wire.Report](wire.Report, most, self._on_reports, self.kill)
         self.output = Output(parent.secrets, self._printer)
         self.cell = parent.enclosure.cell()
         self.pid: int | None = None
@@ -69,6 +69,7 @@ class Runner:
             calls.append(
                 (job.ticket, record.id, record.attempt, record.caller, record.context, job.arguments)
             )
+        self.channel.expects_quiet = len(jobs) > 1 and not crew.shares
         if crew.shares:
             self.crowd = max(self.crowd, len(self.jobs))
         self.start_by = now + (_ASYNC_START_WITHIN if crew.spec.is_async else _PLAIN_START_WITHIN)

@@ -89,7 +89,7 @@ class Upkeep:
     async def _pipe(self, step: Record) -> str | Failure:
         """A step's whole arguments, checked, now that the results that it needs are in."""
         inputs = msgspec.json.decode(step.inputs or "{}", type=dict[str, tuple[str, list[str]]])
-        (literal,) = await self._ledger.arguments([step.id])
+        literal = await self._ledger.arguments(step)
         arguments = msgspec.json.decode(literal or b"{}")
         sources = {each.id: each for each in await self._ledger.read([id for id, _ in inputs.values()])}
         for parameter, (id, path) in inputs.items():

@@ -74,7 +74,7 @@ def serve(
 
 
 def _allow_many_descriptors() -> None:
-    """Each runner takes two, and each proxied connection two more."""
+    """Each runner takes three, and each proxied connection two."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < 2**16 else 2**16, hard))

@@ -15,7 +15,7 @@ COUNTED = "callyard:counted"  #     set     tools that have STATS               
 STANDING = "callyard:standing"  #   set     "tool\ncaller" that needs no approval      when revoked
 
 CALL = "callyard:call:"  #          string  the `Record`                               expiry, once final
-ARGUMENTS = "callyard:arguments:"  # string JSON                                       success, or with CALL
+ARGUMENTS = "callyard:arguments:"  # string JSON too long for the record               success, or with CALL
 RESULT = "callyard:result:"  #      string  JSON too large for the record              with CALL
 
 LANE = "callyard:lane:"  #          list    ready ids of "tool\npriority:caller"       when empty

@@ -97,9 +97,12 @@ class Ledger:
             return text is not None
         return True
 
-    async def arguments(self, ids: Sequence[str]) -> list[bytes | None]:
-        """The arguments of calls that have not succeeded."""
-        return await self.link.send("MGET", *(keys.ARGUMENTS + id for id in ids)) if ids else []
+    async def arguments(self, record: Record) -> bytes | None:
+        """The arguments of a call that has not succeeded."""
+        if record.arguments is not None:
+            return record.arguments.encode()
+        text: bytes | None = await self.link.send("GET", keys.ARGUMENTS + record.id)
+        return text
 
     async def cancel(self, ids: Sequence[str], failure: Failure) -> list[Record]:
         request = {"ids": ids, "failure": failure.model_dump(exclude_defaults=True)}
@@ -158,10 +161,10 @@ class Ledger:
         reply = await self._run(scripts.EXCHANGE, request, [text for _, text in reports])
         if reply is None:
             return None
-        parcel, arguments, waits, stale, next_timer, has_followups = reply
-        return Exchanged(
-            decode_records(parcel), arguments, waits, _texts(stale), next_timer, bool(has_followups)
-        )
+        packed, long_arguments, waits, stale, next_timer, has_followups = reply
+        parcel, long = decode_records(packed), iter(long_arguments)
+        arguments = [next(long) if each.arguments is None else each.arguments.encode() for each in parcel]
+        return Exchanged(parcel, arguments, waits, _texts(stale), next_timer, bool(has_followups))
 
     async def beat(self, worker: str, sequence: int, tools: Sequence[str] | None) -> Beat | None:
         """Renew a lease and do the upkeep. Given `tools`, also ask to be rung for them."""

@@ -22,8 +22,39 @@ pack_command: Callable[[Any], bytes] = hiredis.pack_command  # its stub allows o
 FIRST_CONTACT = 5.0
 SILENCE = 4.0  # seconds without a reply, and one more for each MiB sent, before a connection counts as dead
 RETRY_PAUSE = 0.1
-_TRY_AGAIN = (exceptions.NoScriptError, exceptions.ReadOnlyError, exceptions.MasterDownError)
-_OUTAGE = (exceptions.ConnectionError, exceptions.TimeoutError, OSError, TimeoutError, *_TRY_AGAIN)
+# No script yet, no longer the master, not yet loaded, a long script, too few replicas, a disk that takes no writes.
+_PASSING = ("NOSCRIPT ", "READONLY ", "MASTERDOWN ", "LOADING ", "BUSY ", "NOREPLICAS ", "MISCONF ")
+_OUTAGE = (
+    OSError,
+    exceptions.ConnectionError,
+    exceptions.TimeoutError,
+    exceptions.ReadOnlyError,
+    exceptions.MasterDownError,
+    exceptions.NoScriptError,
+)
+
+
+class _Replies(asyncio.Protocol):
+    """Hands on each reply as it arrives, with no task or stream between. `ended` gets the reason to reconnect."""
+
+    def __init__(self, on_reply: Callable[[Any], None]) -> None:
+        self._on_reply, self._reader = on_reply, hiredis.Reader()
+        self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    def data_received(self, data: bytes) -> None:
+        self._reader.feed(data)
+        while not self.ended.done() and (reply := self._reader.gets()) is not False:
+            if isinstance(reply, hiredis.ReplyError) and str(reply).startswith(_PASSING):
+                self.end(str(reply))
+            else:
+                self._on_reply(reply)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.end(str(error or "the connection was closed"))
+
+    def end(self, reason: str) -> None:
+        if not self.ended.done():
+            self.ended.set_result(reason)
 
 
 class Link:
@@ -35,6 +66,7 @@ class Link:
         self._loop = asyncio.get_running_loop()
         self._pending: deque[tuple[bytes, asyncio.Future[Any], float]] = deque()
         self._transport: asyncio.WriteTransport | None = None
+        self._replies: _Replies | None = None
         self._task: asyncio.Task[None] | None = None
         self._watch: asyncio.TimerHandle | None = None
         self._heard = 0.0
@@ -80,7 +112,8 @@ class Link:
             except SetupError as error:
                 return self._fail(error)
             except (exceptions.RedisError, TypeError) as error:
-                if str(error).startswith("BUSY"):
+                if str(error).startswith(_PASSING):
+                    self._trouble = str(error).rstrip(".")
                     await asyncio.sleep(RETRY_PAUSE)
                     continue
                 message = f"The server at {self._address} must be Redis 7.0 or later, or Valkey: {error}"
@@ -90,17 +123,19 @@ class Link:
     async def _converse(self) -> None:
         async with asyncio.timeout(CONNECT_TIMEOUT * (1 + len(self._address.hosts))):
             connection = await self._address.connect()
-        # redis-py's own send waits for the buffer to drain, which a frozen server never lets it do.
+        # redis-py has logged in. Its own send would wait for a frozen server, and its reads cost a task each.
         transport = connection._writer.transport  # type: ignore[union-attr]
         try:
             async with asyncio.timeout(SILENCE):
                 await self._greet(connection)
+            self._replies = _Replies(self._receive)
+            transport.set_protocol(self._replies)
             self._pending = deque(each for each in self._pending if not each[1].done())
             for packed, _, _ in self._pending:
                 transport.write(packed)
             self._transport, self._heard, self._has_connected = transport, time.monotonic(), True
             self._trouble = "no reply"
-            await self._read(connection)
+            raise ConnectionError(await self._replies.ended)
         finally:
             self._transport = None
             transport.abort()
@@ -113,30 +148,24 @@ class Link:
         )
         for _ in commands:
             await connection.read_response()
-        stored = (await connection.read_response()).decode()
-        if stored != str(keys.FORMAT):
+        reply = await connection.read_response()
+        if reply is None:
+            raise SetupError(
+                f"This user may not publish on Redis at {self._address}. Add `&callyard:*` to its ACL."
+            )
+        if (stored := reply.decode()) != str(keys.FORMAT):
             raise SetupError(
                 f"Redis at {self._address} holds callyard data of format {stored}, and this release reads "
                 f"format {keys.FORMAT}. Upgrade callyard, or use another database."
             )
 
-    async def _read(self, connection: AbstractConnection) -> None:
-        while True:
-            try:
-                reply = await connection.read_response()
-            except exceptions.ResponseError as error:
-                if isinstance(error, _TRY_AGAIN) or str(error).startswith("BUSY "):
-                    raise
-                reply = Unavailable(f"Redis at {self._address} refused a command: {error}")
-            self._heard = time.monotonic()
-            self._receive(reply)
-
     def _receive(self, reply: Any) -> None:
+        self._heard = time.monotonic()
         future = self._pending.popleft()[1]
         if future.done():
             return
-        if isinstance(reply, Exception):
-            future.set_exception(reply)
+        if isinstance(reply, hiredis.ReplyError):
+            future.set_exception(Unavailable(f"Redis at {self._address} refused a command: {reply}"))
         else:
             future.set_result(reply)
 
@@ -146,8 +175,8 @@ class Link:
             return
         packed, _, sent = self._pending[0]
         now = time.monotonic()
-        if self._transport and now - max(sent, self._heard) > SILENCE + len(packed) / 2**20:
-            self._transport.abort()
+        if self._replies and now - max(sent, self._heard) > SILENCE + len(packed) / 2**20:
+            self._replies.end("no reply")
         if self._patience is not None:
             patience = self._patience if self._has_connected else min(self._patience, FIRST_CONTACT)
             if now - max(sent, self._heard) > patience or (not self._transport and now - sent > patience):
@@ -190,12 +219,14 @@ class Subscription(Link):
         return True
 
     async def _greet(self, connection: AbstractConnection) -> None:
-        await connection.send_command("SUBSCRIBE", self._channel)
-        await connection.read_response()
-        self._on_listening()
+        self._pending.clear()
+        self.send("SUBSCRIBE", self._channel).add_done_callback(
+            lambda reply: None if reply.exception() else self._on_listening()
+        )
 
     def _receive(self, reply: Any) -> None:
         if isinstance(reply, list) and reply[0] == b"message":
+            self._heard = time.monotonic()
             self._on_message(reply[2])
         else:
             super()._receive(reply)

@@ -35,7 +35,8 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     caller: str | None = None
     context: str | None = None
     priority: int = 0
-    size: int = 0
+    size: int = 0  # of the arguments
+    arguments: str | None = None  # unless they are long, and under their own key
     digest: str | None = None  # of the arguments, when the call has a key
     traceparent: str | None = None
     celery: bool = False  # a stock Celery producer awaits the result

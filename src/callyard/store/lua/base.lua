@@ -16,6 +16,12 @@ local function total(field)
   return tonumber(run('HGET', $TOTALS, field)) or 0
 end
 
+-- A released id may since have become a new call, if it follows from a key. Random ids are spared the look.
+local RANDOM_ID_LENGTH = 24
+local function may_remove(id)
+  return #id == RANDOM_ID_LENGTH or run('PTTL', $CALL .. id) ~= -1
+end
+
 -- A number from INFO, or nil where an ACL forbids the command.
 local function info(section, ...)
   local text, numbers = redis.pcall('INFO', section), {}

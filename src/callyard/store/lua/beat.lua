@@ -19,7 +19,8 @@ end
 -- Returns since when this worker has reached Redis without a gap.
 local function renew()
   local state = run('HMGET', me, 'beat', 'steady')
-  local steady = tonumber(state[2]) or (request.sequence > 0 and now or 0)
+  -- A new worker cannot tell a dead fleet from one that is about to return, so it too waits, though less.
+  local steady = tonumber(state[2]) or (request.sequence > 0 and now or now - floor(request.lease / 2))
   if state[1] and now - state[1] > request.lease / 2 then steady = now end
   run('HSET', me, 'beat', now, 'steady', steady, 'sequence', request.sequence)
   run('HDEL', me, 'missed')

@@ -1,7 +1,7 @@
 -- The changes that one script makes to calls. They gather here, and `write` stores them with few commands.
 local LEGAL = $TRANSITIONS
 local calls, dirty, dirty_count, packed, notified = {}, {}, 0, {}, {}
-local events, event_count, tallies, spent_keys = {}, 0, {}, {}
+local events, event_count, tallies = {}, 0, {}
 local depth_change, running_change = 0, 0
 
 local function load_all(ids)
@@ -102,7 +102,6 @@ local function write_calls()
     end
   end
   bulk('MSET', nil, open)
-  bulk('DEL', nil, spent_keys)
   for watchers, outbox in pairs(outboxes) do
     local message = array_of(outbox)
     for inbox in string.gmatch(watchers, '%S+') do run('PUBLISH', $INBOX .. inbox, message) end

@@ -84,8 +84,8 @@ local function report(outcomes)
     local call = calls[id]
     local current = is_current(call, outcome.attempt)
     if slot and (current or not (call and is_current(call, call.attempt))) then
-      done[#done + 1] = id
-      free_slot(slot)
+      -- Two attempts at one call may be reported together, and they held one slot.
+      if slot == '' then done[#done + 1] = id elseif run('HDEL', held, id) == 1 then free_slot(slot) end
     end
     if current then apply(call, outcome, ARGV[index + 2]) else stale[#stale + 1] = id end
   end
@@ -134,6 +134,8 @@ for index, want in ipairs(request.wants) do waits[index] = claim(want) end
 bulk('HSET', held, holds)
 commit()
 
-local names = {}
-for index = 1, #parcel do names[index] = $ARGUMENTS .. parcel[index].id end
-return {pack_all(parcel), #names > 0 and run('MGET', unpack(names)) or {}, waits, stale, next_timer, has_followups and 1 or 0}
+local long_arguments = {}
+for _, call in ipairs(parcel) do
+  if not call.arguments then long_arguments[#long_arguments + 1] = run('GET', $ARGUMENTS .. call.id) end
+end
+return {pack_all(parcel), long_arguments, waits, stale, next_timer, has_followups and 1 or 0}

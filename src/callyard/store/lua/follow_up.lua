@@ -9,7 +9,7 @@ for index, done in ipairs(request) do
       call.error, call.error_type = text, done.error_type
       finish(call, 'error')
     elseif call.status == 'blocked' then
-      run('SET', $ARGUMENTS .. call.id, text)
+      store_arguments(call, text)
       call.size, call.inputs = #text, nil
       admit(call)
     end

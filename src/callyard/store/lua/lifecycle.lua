@@ -44,6 +44,17 @@ local function clear_timer(call)
   end
 end
 
+-- A record is written anew at each change, so it holds only short arguments itself.
+local function store_arguments(call, text)
+  if #text > 512 then
+    call.arguments = nil
+    run('SET', $ARGUMENTS .. call.id, text)
+  else
+    if call.inputs then run('DEL', $ARGUMENTS .. call.id) end
+    call.arguments = text
+  end
+end
+
 local function follow_up(call)
   run('SADD', $FOLLOWUPS, call.id)
   has_followups = true
@@ -54,11 +65,12 @@ local function finish(call, status, payload)
   clear_timer(call)
   move(call, status, call.error_type, payload)
   call.finished = now
-  call.ready, call.expires, call.size, call.progress = nil, nil, nil, nil
+  call.ready, call.expires, call.progress = nil, nil, nil
   if status == 'success' then
-    spent_keys[#spent_keys + 1] = $ARGUMENTS .. call.id
+    if not call.arguments then run('UNLINK', $ARGUMENTS .. call.id) end
+    call.size, call.arguments = nil, nil
   else
-    run('PEXPIRE', $ARGUMENTS .. call.id, keep_ms)
+    if not call.arguments then run('PEXPIRE', $ARGUMENTS .. call.id, keep_ms) end
     run('ZADD', $FAILED, now, call.id)
     local counts, field = tally(counted_as(call)), 'error:' .. call.error_type
     counts[field] = (counts[field] or 0) + 1

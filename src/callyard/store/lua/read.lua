@@ -10,18 +10,21 @@ local function is_abandoned(call)
   return run('HGET', key, 'missed') + request.lease < now
 end
 
+local function give_up(call)
+  run('SADD', $STOPS .. call.worker, call.id)
+  if call.once then
+    fail_unknown(call, 'The worker that ran this call was lost.', 'worker_lost')
+  else
+    fail(call, {type = 'worker_lost', message = 'The worker that ran this call was lost, and no other is left.'})
+  end
+end
+
 load_all(request.ids)
 local found = {}
 for _, id in ipairs(request.ids) do
   local call = calls[id]
   if call then
-    if not is_abandoned(call) then
-      expire_if_overdue(call)
-    elseif call.once then
-      fail_unknown(call, 'The worker that ran this call was lost.', 'worker_lost')
-    else
-      fail(call, {type = 'worker_lost', message = 'The worker that ran this call was lost, and no other is left.'})
-    end
+    if is_abandoned(call) then give_up(call) else expire_if_overdue(call) end
     watch(call, request.inbox)
     found[#found + 1] = call
   end

@@ -1,6 +1,8 @@
 -- A client has read these final results. Some go now, and the rest become the first to go when space is short.
 local names = {}
-for index, id in ipairs(request.drop) do names[2 * index - 1], names[2 * index] = $CALL .. id, $RESULT .. id end
+for _, id in ipairs(request.drop) do
+  if may_remove(id) then names[#names + 1], names[#names + 2] = $CALL .. id, $RESULT .. id end
+end
 bulk('UNLINK', nil, names)
 if #request.read > 0 then
   run('RPUSH', $DELIVERED, cmsgpack.pack({at = now, bytes = request.bytes, ids = request.read}))

@@ -27,7 +27,7 @@ local room, reason = request.max_depth - (tonumber(state[1]) or 0), 'depth'
 if not has_memory(bytes) then room, reason = 0, 'memory' end
 if request.whole and room < #incoming then room = 0 end
 
-local bodies, notable, refused = {}, {}, {}
+local notable, refused = {}, {}
 for index = 1, #incoming do
   local call = incoming[index]
   local known = calls[call.id]
@@ -43,13 +43,11 @@ for index = 1, #incoming do
       finish(call, 'error')
     else
       room = room - 1
-      bodies[#bodies + 1] = $ARGUMENTS .. call.id
-      bodies[#bodies + 1] = ARGV[index + 2]
+      store_arguments(call, ARGV[index + 2])
       if call.waits then move(call, 'blocked') else admit(call) end
     end
     if call.status ~= 'queued' then notable[#notable + 1] = call end
   end
 end
-bulk('MSET', nil, bodies)
 commit()
 return {state[2], pack_all(notable), refused, reason}

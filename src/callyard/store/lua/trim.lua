@@ -12,7 +12,9 @@ local function trim_results()
     if not entry or (bytes <= allowed and entry.at + keep_ms * 1000 > now) then return false end
     local names = {}
     for _, id in ipairs(entry.ids) do
-      names[#names + 1], names[#names + 2], names[#names + 3] = $CALL .. id, $RESULT .. id, $ARGUMENTS .. id
+      if may_remove(id) then
+        names[#names + 1], names[#names + 2], names[#names + 3] = $CALL .. id, $RESULT .. id, $ARGUMENTS .. id
+      end
     end
     bulk('UNLINK', nil, names)
     bulk('ZREM', $FAILED, entry.ids)
