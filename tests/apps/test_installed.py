@@ -54,7 +54,7 @@ def wheel(module_rig, source):
 def start_call(request, source, wheel, tmp_path_factory):
     """Starts `callyard call greet --local` in a user's project, where there is no Redis on PATH."""
     home = tmp_path_factory.mktemp(request.param)
-    origin = wheel.as_uri() if request.param == "wheel" else f"git+{source.as_uri()}"
+    origin = wheel.as_uri() if request.param == "wheel" else f"git+file://localhost{source}"
     run(sys.executable, "-m", "venv", home / "venv")
     run(home / "venv/bin/pip", "install", "--quiet", f"callyard[embedded] @ {origin}")
     (home / "project").mkdir()
