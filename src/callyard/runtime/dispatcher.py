@@ -12,7 +12,7 @@ from callyard.settings import Settings
 from callyard.store import keys
 from callyard.store.ledger import Ledger
 from callyard.store.link import Subscription
-from callyard.store.records import MICROSECONDS, Outcome, Want
+from callyard.store.records import MICROSECONDS, Outcome, Record, Want, decode_records
 
 BEATS_A_LEASE = 8
 _MAX_WANTS = 32
@@ -28,7 +28,7 @@ class Dispatcher:
         self._bell = Subscription(self.ledger.address, keys.BELL + name, self._on_bell, self._on_listening)
         self._on_followups = on_followups
         self._beat_every = min(1.0, settings.lease / BEATS_A_LEASE)
-        self._sequence = 0
+        self._sequence = self._beat_at = 0
         self._hot: dict[str, None] = {}  # tools that may have ready calls, in the order of their next turn
         self._rung: set[str] = set()
         self._throttled: dict[str, asyncio.TimerHandle] = {}
@@ -66,12 +66,20 @@ class Dispatcher:
             self._wake.set()
 
     def _on_bell(self, message: bytes) -> None:
-        kind, name = message[:1], message[1:].decode()
-        if kind == b"s":
-            self.floor.stop(name)
-        elif name in self.floor.crews:
-            self._rung.add(name)
-            self._heat(name)
+        kind, rest = message[:1], message[1:]
+        if kind == b"c":
+            self._on_call(*decode_records(rest))
+        elif kind == b"s":
+            self.floor.stop(rest.decode())
+        elif (tool := rest.decode()) in self.floor.crews:
+            self._rung.add(tool)
+            self._heat(tool)
+
+    def _on_call(self, record: Record) -> None:
+        """A call that was handed over unasked. If a beat overtook the message, that beat has handed it back."""
+        if record.started > self._beat_at and record.arguments is not None:
+            self.floor.take([record], [record.arguments.encode()])
+            self._hot[record.tool] = None  # the exchange that reports it will make the next offer
 
     def _on_listening(self) -> None:
         self._must_beat = self._must_join = True
@@ -107,18 +115,22 @@ class Dispatcher:
     async def _beat(self) -> None:
         """Renew the lease, and make what we hold agree with the ledger."""
         joining, self._must_beat, self._must_join = self._must_join, False, False
+        leased_until = time.monotonic() + self.ledger.settings.lease
+        known = set(self.reports.jobs.values())  # one handed over meanwhile may be newer than the reply
         beat = await self.ledger.beat(self.name, self._sequence, list(self.floor.crews) if joining else None)
         if beat is None:
             return
-        if not beat.knows_tools and self._sequence:
+        if not beat.knows_tools and self._tasks:
             log.warning("This worker's lease had lapsed, or Redis lost its data. Joining again.")
             await self.ledger.publish([crew.spec for crew in self.floor.crews.values()], keep_newer=True)
         if not (beat.knows_tools or joining):
             self._on_listening()
-        for id in [*beat.stops, *(self.reports.jobs.keys() - beat.held)]:
+        gone = [id for id in self.reports.jobs.keys() - beat.held if self.reports.jobs[id] in known]
+        for id in [*beat.stops, *gone]:
             self.floor.stop(id)
+        self.floor.leased_until, self._beat_at = leased_until, beat.at
         unknown = beat.held - self.reports.jobs.keys() - {outcome.id for outcome, _, _ in self.reports.unsent}
-        if unknown:  # claimed by an exchange whose reply was lost
+        if unknown:  # the reply or message that brought them was lost
             attempts = {record.id: record.attempt for record in await self.ledger.read(list(unknown))}
             self.reports.unsent += [
                 (Outcome(id, attempts.get(id, 0), "unstarted"), "", None) for id in unknown

@@ -55,6 +55,7 @@ class Beat:
     has_timers: bool
     has_followups: bool
     knows_tools: bool
+    at: int
 
 
 def host_prefix() -> str:
@@ -177,8 +178,9 @@ class Ledger:
         reply = await self._run(scripts.BEAT, request)
         if reply is None:
             return None
-        held, stops, pending, *flags = reply
-        return Beat(set(_texts(held)), _texts(stops), _texts(pending), *map(bool, flags))
+        held, stops, pending, has_timers, has_followups, knows_tools, at = reply
+        flags = bool(has_timers), bool(has_followups), bool(knows_tools)
+        return Beat(set(_texts(held)), _texts(stops), _texts(pending), *flags, at)
 
     async def leave(self, worker: str) -> None:
         await self._run(scripts.BEAT, {"worker": worker, "leaving": True})

@@ -11,7 +11,7 @@ local function retire(worker)
     end
   end
   local tools = run('HGET', $WORKER .. worker, 'tools')
-  for _, tool in ipairs(tools and cmsgpack.unpack(tools) or {}) do run('SREM', $IDLE .. tool, worker) end
+  for _, tool in ipairs(tools and cmsgpack.unpack(tools) or {}) do withdraw(tool, worker) end
   run('DEL', $WORKER .. worker, $HELD .. worker, $STOPS .. worker)
   run('ZREM', $LEASES, worker)
 end
@@ -73,4 +73,4 @@ for _, tool in ipairs(run('SMEMBERS', $PENDING)) do looks = sweep(tool, looks) e
 commit()
 
 return {run('HKEYS', $HELD .. request.worker), run('SMEMBERS', $STOPS .. request.worker), run('SMEMBERS', $PENDING),
-        run('EXISTS', $TIMERS), run('EXISTS', $FOLLOWUPS), known}
+        run('EXISTS', $TIMERS), run('EXISTS', $FOLLOWUPS), known, now}

@@ -69,6 +69,9 @@ local function claim(want)
     local names, band = next_lanes(ready, held_back)
     if #names == 0 or held_back >= (want.per_caller and MOST_LANES or 1) then
       run('SADD', $IDLE .. tool, request.worker)
+      if not (want.interval or want.concurrency or want.gated or want.once) then
+        run('SADD', $OFFERS .. tool, request.worker)
+      end
       return wait and math.ceil(wait) or -1
     end
     local share = math.ceil(room / #names)
@@ -86,7 +89,7 @@ local function claim(want)
       end
     end
   end
-  run('SREM', $IDLE .. tool, request.worker)
+  withdraw(tool, request.worker)
   if run('EXISTS', ready) == 1 then ring(tool) end
   return 0
 end

@@ -11,6 +11,11 @@ local function free_slot(slot)
   ring(string.match(slot, '[^\n]*'))
 end
 
+local function withdraw(tool, worker)
+  run('SREM', $IDLE .. tool, worker)
+  run('SREM', $OFFERS .. tool, worker)
+end
+
 local function remember(call, failure, traceback)
   local history = call.history or {}
   history[#history + 1] = {attempt = call.attempt, at = now, worker = call.worker, error = failure, traceback = traceback}

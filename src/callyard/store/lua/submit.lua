@@ -15,6 +15,22 @@ local function has_memory(bytes)
   return true
 end
 
+-- A lone call with nobody ahead of it goes straight to an idle worker, which saves that worker's claim.
+-- Should the message be lost, the worker's next beat shows it the call, and it hands that back.
+local function hand_over(call)
+  if not call.arguments or run('EXISTS', $READY .. call.tool) == 1 then return false end
+  local worker = run('SPOP', $OFFERS .. call.tool)
+  if not worker then return false end
+  call.attempt, call.worker, call.started = 1, worker, now
+  if run('PUBLISH', $BELL .. worker, 'c' .. array_of({cmsgpack.pack(call)})) == 0 then
+    call.attempt, call.worker, call.started = nil, nil, nil
+    return false
+  end
+  move(call, 'running', worker)
+  run('HSET', $HELD .. worker, call.id, '')
+  return true
+end
+
 local state = run('HMGET', $TOTALS, 'depth', 'catalog')
 local incoming, names, bytes = request.calls, {}, 0
 for index = 1, #incoming do
@@ -44,9 +60,9 @@ for index = 1, #incoming do
     else
       room = room - 1
       store_arguments(call, ARGV[index + 2])
-      if call.waits then move(call, 'blocked') else admit(call) end
+      if call.waits then move(call, 'blocked') else admit(call, #incoming == 1 and hand_over) end
     end
-    if call.status ~= 'queued' then notable[#notable + 1] = call end
+    if call.status ~= 'queued' and call.status ~= 'running' then notable[#notable + 1] = call end
   end
 end
 commit()
