@@ -1,0 +1,1 @@
+"""Running a file of calls: reading its rows, writing their results, and resuming."""
