@@ -58,6 +58,9 @@ class Crew:
 
     def dispatch(self) -> None:
         now = monotonic()
+        # Once the lease may have lapsed, these calls may be another worker's, or their callers told they are lost.
+        if now > self.parent.floor.leased_until:
+            return
         while self.waiting and (self._give_shared(now) if self.shares else self._give_plain(now)):
             pass
 

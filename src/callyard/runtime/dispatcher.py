@@ -116,7 +116,6 @@ class Dispatcher:
         """Renew the lease, and make what we hold agree with the ledger."""
         joining, self._must_beat, self._must_join = self._must_join, False, False
         leased_until = time.monotonic() + self.ledger.settings.lease
-        known = set(self.reports.jobs.values())  # one handed over meanwhile may be newer than the reply
         beat = await self.ledger.beat(self.name, self._sequence, list(self.floor.crews) if joining else None)
         if beat is None:
             return
@@ -125,7 +124,8 @@ class Dispatcher:
             await self.ledger.publish([crew.spec for crew in self.floor.crews.values()], keep_newer=True)
         if not (beat.knows_tools or joining):
             self._on_listening()
-        gone = [id for id in self.reports.jobs.keys() - beat.held if self.reports.jobs[id] in known]
+        jobs = self.reports.jobs  # one that was handed over may be newer than the reply
+        gone = [id for id in jobs.keys() - beat.held if jobs[id].record.started < beat.at]
         for id in [*beat.stops, *gone]:
             self.floor.stop(id)
         self.floor.leased_until, self._beat_at = leased_until, beat.at

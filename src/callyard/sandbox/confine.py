@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import socket
+import sys
 import tempfile
 import threading
 
@@ -41,9 +42,10 @@ def confine_parent(grants: Grants) -> None:
 
 def confine_runner(grants: Grants, cell: CellGrants) -> None:
     """Shut a freshly forked runner off from its parent and its siblings. It must lead its own group."""
+    if sys.platform == "linux":
+        linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
     if not grants.confined:
         return
-    linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
     # Orphaned subprocesses stay beneath the runner, where the worker counts what they use.
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
     paths = grants.runner_paths
