@@ -17,7 +17,8 @@ def find_program() -> str:
 
 
 def main() -> None:
-    program, data = find_program(), Path(".callyard", "redis")
+    program = find_program()
+    data = Path(".callyard", Path(program).name)  # Redis cannot read what a newer Valkey wrote
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     options = ["--bind", "127.0.0.1", "--dir", str(data), "--appendonly", "yes", "--save", ""]
     os.execv(program, [program, *options, *sys.argv[1:]])
