@@ -47,6 +47,12 @@ def test_a_group_gives_its_results_in_order(celery):
     assert [each["result"] for each in results] == list(range(1, 31))
 
 
+def test_the_same_id_sent_again_runs_once(celery, watched):
+    celery("[tool('add', a=a, b=0).apply_async(task_id='repeated').id for a in (1, 1, 1)]")
+    assert celery("tool('echo').delay().get(20) and app.AsyncResult('repeated').get(20)")["result"] == 1
+    assert [each.event for each in watched.client.audit("repeated")] == ["queued", "running", "success"]
+
+
 def test_a_large_result_arrives_whole(celery):
     assert celery("len(tool('text', size=200_000).delay().get(20)['result'])") == 200_000
 

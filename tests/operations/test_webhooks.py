@@ -3,7 +3,7 @@ import time
 import pytest
 
 from callyard import Client, SetupError
-from callyard.monitoring.webhooks import endpoints
+from callyard.runtime.webhook_format import endpoints
 from callyard.settings import Settings
 from callyard.store import keys
 from tests.operations.watching import EVERYDAY, WEBHOOK_SECRET, Receiver, hooked

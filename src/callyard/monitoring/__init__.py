@@ -1,1 +1,1 @@
-"""What operators watch: Flower, metrics for Prometheus, and webhooks."""
+"""What operators watch: Flower, and metrics for Prometheus."""

@@ -16,8 +16,8 @@ import httpx
 import uvloop
 
 from callyard.errors import Unavailable
-from callyard.monitoring.webhooks import TYPES, Endpoint, body_of, endpoints
 from callyard.runtime.logs import fields, log, start_logging
+from callyard.runtime.webhook_format import TYPES, Endpoint, body_of, endpoints
 from callyard.settings import DAY, load_settings
 from callyard.store import keys
 from callyard.store.audit import Event, read_entry

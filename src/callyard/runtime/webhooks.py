@@ -4,9 +4,9 @@ import asyncio
 import os
 import sys
 
-from callyard.monitoring.webhooks import endpoints
 from callyard.runtime.logs import fields, log
 from callyard.runtime.upkeep import keep_doing
+from callyard.runtime.webhook_format import endpoints
 from callyard.store.ledger import Ledger
 
 
