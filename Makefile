@@ -20,6 +20,7 @@ chaos: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks --write
+	$(BIN)/python -m benchmarks.interfaces --write
 
 .venv/.%: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv

@@ -20,12 +20,15 @@ SERVER_START_SECONDS = 10
 GRACE_SECONDS = 0.5
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
 def redis_server(log: Path) -> Iterator[str]:
     """Run an empty server on loopback, and give its URL."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     options = ["--bind", "127.0.0.1", "--port", str(port), "--dir", str(log.parent), "--save", ""]
     with _running(["redis-server", *options, "--loglevel", "warning"], log, {}) as server:
         deadline = time.monotonic() + SERVER_START_SECONDS

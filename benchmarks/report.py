@@ -17,9 +17,6 @@ from benchmarks.contenders import CORES, PEERS, REFERENCE, SUBJECT
 from benchmarks.driver import Outcome
 from benchmarks.workloads import WORKLOADS, Metric, Sample
 
-START_MARKER = "<!-- benchmark:start -->"
-END_MARKER = "<!-- benchmark:end -->"
-
 Outcomes = Mapping[str, Mapping[str, Sequence[Outcome]]]  # by workload, then contender: one for each run
 
 
@@ -88,12 +85,13 @@ def markdown(rows: Sequence[Row], outcomes: Outcomes, runs: int, scale: float) -
     )
 
 
-def rewrite(page: Path, section: str) -> None:
+def rewrite(page: Path, section: str, name: str = "benchmark") -> None:
     """Replace what stands between the page's markers, or append the section if it has none."""
+    start, end = f"<!-- {name}:start -->", f"<!-- {name}:end -->"
     text = page.read_text() if page.exists() else "# Performance\n"
-    before, _, rest = text.partition(START_MARKER)
-    after = rest.partition(END_MARKER)[2] or "\n"
-    page.write_text(f"{before.rstrip()}\n\n{START_MARKER}\n\n{section}\n\n{END_MARKER}{after}")
+    before, _, rest = text.partition(start)
+    after = rest.partition(end)[2] or "\n"
+    page.write_text(f"{before.rstrip()}\n\n{start}\n\n{section}\n\n{end}{after}")
 
 
 def _median(metric: Metric, runs: Sequence[Outcome]) -> float | None:

@@ -103,7 +103,8 @@ def _keep_in(data: Path, stack: ExitStack) -> list[str]:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise SetupError(f"Another callyard is using the data in {data}. Stop it first.") from None
-    return ["--dir", str(data), "--appendonly", "yes"]
+    # A log of plain commands opens in Redis and Valkey alike, which their snapshots do not.
+    return ["--dir", str(data), "--appendonly", "yes", "--aof-use-rdb-preamble", "no"]
 
 
 def _listens(path: str) -> bool:

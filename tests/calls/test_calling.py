@@ -1,5 +1,7 @@
 import asyncio
 import multiprocessing
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from callyard import AsyncClient, Client, Result, SetupError, Toolbox, Unavailable, UnknownCall
-from tests.rig import eventually, free_port
+from tests.rig import ROOT, eventually, free_port
 from tests.toolboxes.everyday import tools
 
 
@@ -132,6 +134,22 @@ def test_thousands_of_waiters_share_two_connections(fleet):
         return fleet.server.redis.info("stats")["total_connections_received"] - before
 
     assert asyncio.run(main()) < 6  # Celery may have opened one meanwhile
+
+
+def test_client_that_is_dropped_unclosed_leaves_no_connection_and_no_noise(fleet):
+    code = f"""
+import gc, psutil
+from callyard import Client, Step
+from tests.rig import eventually
+
+for _ in range(5):
+    assert Client({fleet.server.url!r}).batch([Step("echo")]).wait()[0].ok
+eventually(lambda: gc.collect() >= 0 and not psutil.Process().net_connections())
+kept = Client({fleet.server.url!r})
+kept.call("echo")
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_async_client_serves_one_event_loop_after_another(fleet):

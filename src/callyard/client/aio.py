@@ -17,6 +17,7 @@ from callyard.client.batch import AsyncBatch
 from callyard.client.drafts import CallOptions, Drafter, checked_seconds, new_id
 from callyard.client.scope import Scope, checked_caller
 from callyard.client.session import OnChange, Session, Waiter, unknown_call
+from callyard.client.sessions import Sessions
 from callyard.client.window import DEFAULT_SIZE, Window
 from callyard.errors import CallyardError
 from callyard.results import Detail, Failure, Limit, Result
@@ -49,7 +50,7 @@ class AsyncClient:
         Address.parse(self.settings.url)
         self._toolbox, self._approver = toolbox, approver
         self._scope = Scope(checked_caller(caller))
-        self._sessions: dict[asyncio.AbstractEventLoop, Session] = {}
+        self._sessions = Sessions(self.settings, toolbox)
         self._here: tuple[Session, Drafter] | None = None
         self._is_view = False
         self._call_expires = micros(self.settings.call_expires)
@@ -70,8 +71,8 @@ class AsyncClient:
 
     async def close(self) -> None:
         """Close this event loop's connections. Closing a view does nothing."""
-        if not self._is_view and (session := self._sessions.pop(asyncio.get_running_loop(), None)):
-            await session.close()
+        if not self._is_view:
+            await self._sessions.close_here()
 
     def bind(
         self, *, caller: str | None = None, context: Any = None, tools: Sequence[str] | None = None
@@ -99,7 +100,7 @@ class AsyncClient:
         sent.expires = sent.expires or self._call_expires
         waiter = session.submit(draft, to_end=True)
         if on_update or self._approver:
-            waiter.on_change = self._listener(session, on_update)
+            waiter.on_change = self._listener(on_update)
         try:
             record = await (
                 waiter.future if timeout is None else self._within(timeout, session, waiter, sent)
@@ -125,11 +126,11 @@ class AsyncClient:
         self, id: str, timeout: float | None = None, *, on_update: OnUpdate | None = None
     ) -> Result:
         """The result once it is final, or as it stands at the timeout."""
-        session, _ = self._parts()
+        session = self._sessions.here()
         if self._is_view or not _could_be_id(id):
             await self._record(id)
         waiter = session.watch(id)
-        waiter.on_change = self._listener(session, on_update)
+        waiter.on_change = self._listener(on_update)
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 return await self._deliver(id, [await waiter.future])
@@ -138,7 +139,7 @@ class AsyncClient:
     async def cancel(self, id: str) -> Result:
         """End a call now, and stop its tool if it runs. A final result stays as it is."""
         await self._record(id)
-        return await self._deliver(id, await self._parts()[0].ledger.cancel([id], _CANCELLED))
+        return await self._deliver(id, await self._sessions.here().ledger.cancel([id], _CANCELLED))
 
     async def validate(self, tool: str, arguments: Any = None) -> Validation:
         """Convert and check arguments, and queue nothing."""
@@ -212,7 +213,7 @@ class AsyncClient:
 
     async def release(self, results: Iterable[Result]) -> None:
         """Let the ledger forget final results, keys included. Failures stay while there is space for them."""
-        session, _ = self._parts()
+        session = self._sessions.here()
         for result in results:
             if result.final:
                 session.release(result.id, drop=result.ok, size=0)
@@ -225,20 +226,18 @@ class AsyncClient:
         **options: Unpack[CallOptions],
     ) -> AsyncBatch:
         """Store all the steps, or raise `InvalidBatch` and store none."""
-        steps, id, session = list(steps), new_id(), self._parts()[0]
+        steps, id, session = list(steps), new_id(), self._sessions.here()
         links = plan(steps, mode, continue_on_error)
         await batch.store(session, batch.draft_steps(await self._up_to_date(), id, steps, links, options))
-        return AsyncBatch(session, id, len(steps), self._listener(session))
+        return AsyncBatch(self._sessions, id, len(steps), self._listener())
 
     async def get_batch(self, id: str) -> AsyncBatch:
-        session, _ = self._parts()
-        return AsyncBatch(
-            session, id, (await self._record(batch.step_id(id, 0))).steps, self._listener(session)
-        )
+        first = await self._record(batch.step_id(id, 0))
+        return AsyncBatch(self._sessions, id, first.steps, self._listener())
 
     async def approvals(self, limit: int = 1000) -> list[Approval]:
         """The calls that wait for a person, oldest first."""
-        session, found = self._parts()[0], list[Approval]()
+        session, found = self._sessions.here(), list[Approval]()
         ids = await session.ledger.texts("ZRANGE", keys.APPROVALS, 0, -1)
         for start in range(0, len(ids), 500):
             records = await session.ledger.read(ids[start : start + 500])
@@ -250,7 +249,7 @@ class AsyncClient:
 
     async def approval(self, id: str) -> Approval | None:
         """What a person is shown about this call, or None if it does not wait for one."""
-        return next(iter(await gate.parked(self._parts()[0], [await self._governed(id)])), None)
+        return next(iter(await gate.parked(self._sessions.here(), [await self._governed(id)])), None)
 
     async def approve(self, id: str, *, always: bool = False, by: str | None = None) -> Result:
         """Let a parked call run. `always` also allows this caller's later calls to the tool."""
@@ -263,7 +262,7 @@ class AsyncClient:
         """The standing permissions."""
         return [
             each
-            for each in await gate.permissions(self._parts()[0])
+            for each in await gate.permissions(self._sessions.here())
             if self._scope.governs(each.tool, each.caller)
         ]
 
@@ -272,20 +271,20 @@ class AsyncClient:
         if not self._scope.has_tool(tool):
             return False
         name = gate.permission_name(tool, self._scope.caller_for(caller))
-        return bool(await self._parts()[0].ledger.link.send("SREM", keys.STANDING, name))
+        return bool(await self._sessions.here().ledger.link.send("SREM", keys.STANDING, name))
 
     async def failed(
         self, *, tool: str | None = None, type: str | None = None, limit: int = 100
     ) -> list[failures.FailedCall]:
         """Failed calls with their tracebacks, newest first. They are for an operator, not for a model."""
-        return await failures.list_failed(self._parts()[0].ledger, self._scope, tool, type, limit)
+        return await failures.list_failed(self._sessions.here().ledger, self._scope, tool, type, limit)
 
     async def retry(self, id: str) -> Result:
         """Submit a new call like one that failed."""
         record = await self._record(id)
         if record.status != "error":
             raise CallyardError(f"Call {id} has not failed: its status is {record.status}.")
-        arguments = await self._parts()[0].ledger.arguments(record)
+        arguments = await self._sessions.here().ledger.arguments(record)
         if arguments is None or record.inputs:
             raise CallyardError(f"Call {id} never had valid arguments, so there is nothing to retry.")
         context = record.context and msgspec.json.decode(record.context)
@@ -296,16 +295,16 @@ class AsyncClient:
     async def forget(self, tool: str) -> None:
         """Take a retired tool out of the catalog."""
         if self._scope.has_tool(tool):
-            await self._parts()[0].ledger.publish(forget=[tool])
+            await self._sessions.here().ledger.publish(forget=[tool])
 
     async def metrics(self) -> Metrics:
-        return await read_metrics(self._parts()[0].ledger, self._scope.has_tool)
+        return await read_metrics(self._sessions.here().ledger, self._scope.has_tool)
 
     async def audit(
         self, call_id: str | None = None, *, after: str | None = None, limit: int = 1000
     ) -> list[audit.Event]:
         """Events, oldest first: all of one call's, or the latest `limit`, or the next after an event's id."""
-        ledger = self._parts()[0].ledger
+        ledger = self._sessions.here().ledger
         if call_id is not None:
             return [
                 each
@@ -323,16 +322,11 @@ class AsyncClient:
     def _twin(self) -> Self:
         """The same client or view, with connections of its own to close."""
         twin = copy.copy(self)
-        twin._sessions, twin._here, twin._is_view = {}, None, False
+        twin._sessions, twin._here, twin._is_view = Sessions(self.settings, self._toolbox), None, False
         return twin
 
     def _parts(self) -> tuple[Session, Drafter]:
-        loop, here = asyncio.get_running_loop(), self._here
-        session = self._sessions.get(loop)
-        if session is None:
-            for ended in [each for each in list(self._sessions) if each.is_closed()]:
-                self._sessions.pop(ended, None)
-            session = self._sessions[loop] = Session(self.settings, self._toolbox)
+        session, here = self._sessions.here(), self._here
         if here is None or here[0] is not session:
             here = self._here = session, Drafter(session.catalog, self._scope, self.settings.approval_expires)
         return here
@@ -346,15 +340,16 @@ class AsyncClient:
         self, tool: str, ordered: bool, size: int, release: bool, options: CallOptions
     ) -> Window:
         session, drafter = self._parts()
-        on_change = self._listener(session)
+        on_change = self._listener()
         return Window(
             session, drafter, tool, options, ordered=ordered, size=size, release=release, on_change=on_change
         )
 
-    def _listener(self, session: Session, on_update: OnUpdate | None = None) -> OnChange | None:
+    def _listener(self, on_update: OnUpdate | None = None) -> OnChange | None:
         approver, asked = self._approver, set[str]()
 
         def on_change(waiter: Waiter, record: Record) -> None:
+            session = self._sessions.here()
             if approver and record.status == "awaiting_approval" and record.id not in asked:
                 asked.add(record.id)
                 waiter.future.add_done_callback(lambda _: asked.discard(record.id))
@@ -376,7 +371,7 @@ class AsyncClient:
         return await self._filled(sent.id, await session.ledger.cancel([sent.id], failure))
 
     async def _record(self, id: str) -> Record:
-        for record in await self._parts()[0].ledger.read([id]) if _could_be_id(id) else ():
+        for record in await self._sessions.here().ledger.read([id]) if _could_be_id(id) else ():
             if self._scope.sees(record):
                 return record
         raise unknown_call(id)
@@ -388,19 +383,19 @@ class AsyncClient:
         return record
 
     async def _filled(self, id: str, records: list[Record]) -> Record:
-        if records and await self._parts()[0].ledger.fill(records[0]):
+        if records and await self._sessions.here().ledger.fill(records[0]):
             return records[0]
         raise unknown_call(id)
 
     async def _deliver(self, id: str, records: list[Record]) -> Result:
         record = await self._filled(id, records)
         if record.finished:
-            self._parts()[0].delivered(record)
+            self._sessions.here().delivered(record)
         return as_result(record)
 
     async def _decide(self, id: str, decision: Decision) -> Result:
         await self._governed(id)
-        return as_result(await self._filled(id, await gate.decide(self._parts()[0], id, decision)))
+        return as_result(await self._filled(id, await gate.decide(self._sessions.here(), id, decision)))
 
 
 def _could_be_id(id: object) -> bool:

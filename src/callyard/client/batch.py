@@ -12,6 +12,7 @@ from callyard.batches import BatchProgress, Links, Step, label
 from callyard.client.catalog import Entry
 from callyard.client.drafts import BATCH_PRIORITY, CallOptions, Draft, Drafter
 from callyard.client.session import OnChange, Session, overloaded, unknown_call
+from callyard.client.sessions import Sessions
 from callyard.errors import InvalidBatch
 from callyard.results import Failure, Result
 from callyard.store.ledger import Submitted
@@ -91,23 +92,25 @@ async def store(session: Session, drafts: list[Draft]) -> None:
 class AsyncBatch:
     """Steps that advance on the workers, whether or not anyone waits for them."""
 
-    def __init__(self, session: Session, id: str, steps: int, on_change: OnChange | None) -> None:
+    def __init__(self, sessions: Sessions, id: str, steps: int, on_change: OnChange | None) -> None:
         self.id = id
-        self._session, self._on_change = session, on_change
+        self._sessions, self._on_change = sessions, on_change
         self._ids = [step_id(id, position) for position in range(steps)]
 
     async def wait(self, timeout: float | None = None) -> list[Result]:
         """The results in step order: all final, or as they stand at the timeout."""
-        waiters = [self._session.watch(id) for id in self._ids]
+        waiters = [self._sessions.here().watch(id) for id in self._ids]
         for waiter in waiters:
             waiter.on_change = self._on_change
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 return list(map(as_result, await asyncio.gather(*(waiter.future for waiter in waiters))))
-        return await self._results(await self._session.ledger.read(self._ids))
+        return await self._results(await self._sessions.here().ledger.read(self._ids))
 
     async def progress(self) -> BatchProgress:
-        counts = Counter(record.status for record in self._whole(await self._session.ledger.read(self._ids)))
+        counts = Counter(
+            record.status for record in self._whole(await self._sessions.here().ledger.read(self._ids))
+        )
         return BatchProgress(
             total=len(self._ids),
             finished=counts["success"] + counts["error"],
@@ -118,7 +121,7 @@ class AsyncBatch:
 
     async def cancel(self) -> list[Result]:
         """Cancel every step that has not ended."""
-        return await self._results(await self._session.ledger.cancel(self._ids, _CANCELLED))
+        return await self._results(await self._sessions.here().ledger.cancel(self._ids, _CANCELLED))
 
     def _whole(self, records: list[Record]) -> list[Record]:
         if len(records) < len(self._ids):
@@ -127,5 +130,5 @@ class AsyncBatch:
 
     async def _results(self, records: list[Record]) -> list[Result]:
         for record in self._whole(records):
-            await self._session.ledger.fill(record)
+            await self._sessions.here().ledger.fill(record)
         return list(map(as_result, records))

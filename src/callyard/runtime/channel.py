@@ -17,7 +17,7 @@ class Channel(Generic[T]):
     """`far` is the other end, to be handed over and then closed. `on_end` hears of a hang-up or of garbage."""
 
     def __init__(
-        self, frames: wire.Frames[T], on_messages: Callable[[list[T]], None], on_end: Callable[[], None]
+        self, frames: wire.Frames[T], on_messages: Callable[[list[T]], object], on_end: Callable[[], None]
     ):
         self._loop = asyncio.get_running_loop()
         self.socket, self.far = socket.socketpair()
