@@ -15,7 +15,7 @@ from contextlib import closing, suppress
 from callyard import AsyncClient, UnknownCall
 from callyard.settings import Settings
 from callyard.store import keys
-from tests.chaos.fleet import FAULTS, Fleet
+from tests.chaos.fleet import FAULTS, Fleet, wait_until
 from tests.chaos.verdict import judge
 from tests.ledger.inspection import Snapshot
 from tests.rig import Rig
@@ -43,13 +43,6 @@ def deal(chance, count, only):
         repeats = [kind for kind in kinds for _ in range(FAULTS[kind] - 1)]
         faults += chance.sample(kinds, len(kinds)) + chance.sample(repeats, len(repeats))
     return faults[:count]
-
-
-def wait_until(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return value
 
 
 def strike(fleet, faults, calls):

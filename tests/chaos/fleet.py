@@ -31,6 +31,18 @@ FAULTS = {
 }
 
 
+def wait_until(condition, seconds):
+    """Like `eventually`, but the deadline is no failure."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return value
+
+
+def _has_just_dozed_off(effect):
+    return effect.event == "doze" and effect.attempt == 1 and time.monotonic() - effect.at < 0.3
+
+
 class Producer:
     def __init__(self, url, name, seed, folder):
         self.output = folder / f"{name}.jsonl"
@@ -104,9 +116,7 @@ class Fleet:
         name = next(each["worker"] for each in worker.records() if "tools" in each)
 
         def until_its_calls_run_elsewhere():
-            deadline = time.monotonic() + 3 * self.lease
-            while self.server.redis.zscore(keys.LEASES, name) and time.monotonic() < deadline:
-                time.sleep(0.05)
+            wait_until(lambda: not self.server.redis.zscore(keys.LEASES, name), 3 * self.lease)
             time.sleep(0.5)
 
         self._freeze(psutil.Process(worker.process.pid), until_its_calls_run_elsewhere)
@@ -135,25 +145,29 @@ class Fleet:
         env = {"EFFECTS": self.effects.folder, "lease": self.lease}
         return self.rig.worker(self.relays[place].url, "tests.chaos.toolbox:tools", env=env, wait=False)
 
-    def _runners(self):
-        """The runner, and its worker's place, of each of the latest effects."""
+    def _busy_runner(self):
+        return self._pick()[0]
+
+    def _busy_place(self):
+        """Quick calls may all be over by now, so a worker with a slow one is the surer target."""
+        return self._pick(prefer=_has_just_dozed_off)[1]
+
+    def _pick(self, prefer=None):
+        """A runner that was lately at work, and its worker's place.
+
+        It takes one draw whatever the choice, so that a seed gives the same faults on every run.
+        """
+        draw = self.chance.random()
+        runners = wait_until(lambda: self._runners(prefer), 2) or eventually(self._runners)
+        return runners[int(draw * len(runners))]
+
+    def _runners(self, condition=None):
         places = {
             each.pid: (each, place)
             for place, worker in enumerate(self.workers)
             for each in worker.descendants()
         }
-        return [places[pid] for pid in self.effects.latest_pids() if pid in places]
-
-    def _busy_runner(self):
-        return self._pick()[0]
-
-    def _busy_place(self):
-        return self._pick()[1]
-
-    def _pick(self):
-        """One draw whatever the choice, so that a seed gives the same faults on every run."""
-        draw, runners = self.chance.random(), eventually(self._runners, what="a runner has started a call")
-        return runners[int(draw * len(runners))]
+        return [places[each.pid] for each in filter(condition, self.effects.latest()) if each.pid in places]
 
     def _pause(self, most=1.5):
         time.sleep(self.chance.uniform(0.1, most))

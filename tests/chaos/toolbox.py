@@ -34,6 +34,7 @@ async def brief(tag: str) -> list:
 async def slow(tag: str) -> list:
     """A later attempt lingers, so that a worker that wakes with the first one's result finds it running."""
     record("start", tag)
+    record("doze", tag)
     await asyncio.sleep(SLOW if current_call().attempt == 1 else LINGERING)
     return _end(tag)
 

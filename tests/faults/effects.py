@@ -35,6 +35,10 @@ def is_open(gate):
     return gate is None or (Path(os.environ["EFFECTS"]) / gate).exists()
 
 
+def _parse(lines):
+    return [Effect(*row[:3], int(row[3]), int(row[4]), float(row[5])) for row in map(str.split, lines)]
+
+
 class Effects:
     def __init__(self, folder):
         self.folder = Path(folder)
@@ -46,13 +50,13 @@ class Effects:
         (self.folder / gate).touch()
 
     def all(self):
-        rows = (line.split() for line in self.journal.read_text().split("\n")[:-1])
-        return [Effect(*row[:3], int(row[3]), int(row[4]), float(row[5])) for row in rows]
+        return _parse(self.journal.read_text().split("\n")[:-1])
 
-    def latest_pids(self):
+    def latest(self):
+        """The last thousand or so."""
         with self.journal.open("rb") as journal:
-            journal.seek(max(0, self.journal.stat().st_size - 50_000))
-            return [int(line.split()[4]) for line in journal.read().split(b"\n")[1:-1]]
+            journal.seek(max(0, self.journal.stat().st_size - 70_000))
+            return _parse(journal.read().decode().split("\n")[1:-1])
 
     def of(self, event, tag=None):
         return [each for each in self.all() if each.event == event and tag in (None, each.tag)]

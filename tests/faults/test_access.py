@@ -64,9 +64,10 @@ def test_the_documented_acl_has_every_command_that_the_scripts_use():
     assert used - set(documented_acl()) == set()
 
 
-def test_the_documented_acl_is_enough(yard):
+@pytest.mark.parametrize("withheld", [None, pytest.param("info", marks=pytest.mark.ci)])
+def test_the_documented_acl_is_enough(yard, withheld):
     yard.server = yard.rig.server(password="admin")
-    url = add_user(yard.server, *documented_acl())
+    url = add_user(yard.server, *(rule for rule in documented_acl() if rule != f"+{withheld}"))
     yard.client = client = yard.connect(url)
     worker = yard.worker(url=url, lease=PATIENT_LEASE, result_bytes=1, audit_bytes=1)
 
@@ -90,8 +91,8 @@ def test_the_documented_acl_is_enough(yard):
     worker.signal(signal.SIGTERM)
 
     assert worker.process.wait(20) == 0
-    refusals = {(each["reason"], each["object"]) for each in yard.server.redis.acl_log(100)}
-    assert {each for each in refusals if not each[1].startswith("client|")} == set()
+    refused = {each["object"] for each in yard.server.redis.acl_log(100)}
+    assert {each for each in refused if not each.startswith("client|")} <= {withheld}
 
 
 def test_a_user_without_channels_is_refused_before_a_script_can_fail_halfway(yard):
@@ -117,10 +118,11 @@ class Sentinel(Process):
         config.write_text(
             f"port {self.port}\nbind 127.0.0.1\ndir {folder}\n"
             f"sentinel monitor yard 127.0.0.1 {master.port} 2\n"
+            f"sentinel auth-pass yard {master.password}\nrequirepass watchword\n"
             "sentinel down-after-milliseconds yard 1500\nsentinel failover-timeout yard 3000\n"
         )
         self._launch([find_server(), config, "--sentinel"])
-        self.redis = redis.Redis("127.0.0.1", self.port, protocol=2, retry=None)
+        self.redis = redis.Redis("127.0.0.1", self.port, password="watchword", protocol=2, retry=None)
 
     def knows_everyone(self):
         with suppress(redis.ConnectionError):
@@ -137,11 +139,14 @@ class Sentinel(Process):
 @pytest.mark.ci
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_calls_ride_out_a_sentinel_failover(yard, tmp_path, fault):
-    master = yard.rig.server("--repl-diskless-sync-delay", 0)
-    replica = yard.rig.server("--replicaof", "127.0.0.1", master.port)
+    master = yard.rig.server("--repl-diskless-sync-delay", 0, password="secret")
+    replica = yard.rig.server(
+        "--replicaof", "127.0.0.1", master.port, "--masterauth", "secret", password="secret"
+    )
     eventually(lambda: replica.redis.info("replication")["master_link_status"] == "up")
     sentinels = [yard.rig.own(Sentinel(tmp_path, master)) for _ in range(3)]
-    url = f"sentinel://{','.join(f'127.0.0.1:{each.port}' for each in sentinels)}/yard/0"
+    hosts = ",".join(f"127.0.0.1:{each.port}" for each in sentinels)
+    url = f"sentinel://:secret@{hosts}/yard/0?sentinel_password=watchword"
     eventually(lambda: all(each.knows_everyone() for each in sentinels), timeout=30)
     yard.client = yard.connect(url)
     yard.worker(url=url, lease=None)

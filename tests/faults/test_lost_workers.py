@@ -124,6 +124,22 @@ def test_a_woken_worker_does_not_start_a_call_that_was_given_up_while_it_slept(y
 
 
 @pytest.mark.ci
+def test_a_woken_worker_does_not_start_a_call_that_was_handed_to_it_and_taken_away(yard):
+    sleeper = yard.worker()
+    yard.worker(toolbox="old")
+    offers = keys.OFFERS + "work"
+    eventually(lambda: yard.client.call("work", {"tag": "warm"}) and yard.server.redis.exists(offers))
+    sleeper.signal(signal.SIGSTOP)
+    id = yard.submit("work", "a")
+    eventually(lambda: "worker_lost" in [each.detail for each in yard.client.audit(id)])
+    yard.client.cancel(id)
+    sleeper.signal(signal.SIGCONT)
+
+    assert yard.client.call("work", {"tag": "later"}).ok
+    assert yard.effects.starts("a") == []
+
+
+@pytest.mark.ci
 def test_a_worker_that_is_cut_off_loses_its_calls_and_stops_them_when_it_returns(yard):
     relay = yard.relay()
     yard.worker(url=relay.url)
