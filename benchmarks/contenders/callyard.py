@@ -12,7 +12,8 @@ from benchmarks.contenders import Arguments, Contender, Workers, redis_url
 class Callyard(Contender):
     distribution = "callyard"
     settings = (
-        "one worker with default settings; `AsyncClient.call` and `map`; "
+        "one worker with default settings (two runners a core, of 1,000 async calls each); "
+        "`AsyncClient.call` and `map`; "
         f"`max_runners={work.BLOCKING_SLOTS}` on the blocking tool, to equal the peers' threads"
     )
 

@@ -4,7 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from callyard.conversion import WHOLE_FLOAT, Conversion
-from callyard.jsontext import Unreadable, encode, from_python, from_text, nested_too_deeply, too_deep, within
+from callyard.jsontext import (
+    Unreadable,
+    decode,
+    encode,
+    from_python,
+    from_text,
+    nested_too_deeply,
+    too_deep,
+    within,
+)
 from callyard.limits import JsonLimits
 from callyard.misfits import NOUNS, misfits
 from callyard.refusals import invalid_arguments, not_found
@@ -53,6 +62,17 @@ class Checker:
             return self._refuse(nested_too_deeply(self._limits))
         except Exception as error:  # A caller's own mapping or model can raise anything while it is read.
             return self._refuse(Unreadable(f"The arguments could not be read ({type(error).__name__})."))
+
+    def recheck(self, data: bytes) -> Validation:
+        """Like `check`, for JSON that a checker has written: only its schema may have been another.
+
+        `text` is left empty when the JSON needed no change.
+        """
+        value = decode(data)
+        fits = len(data) <= self._limits.max_bytes and type(value) is dict and self._fits(value)
+        if fits and not (self._has_integers and b".0" in data):
+            return Validation(True, value, [], "", self._name)
+        return self.check(data)
 
     def _read(self, arguments: Any) -> tuple[dict[str, Any], str]:
         if type(arguments) is dict or not isinstance(arguments, str | bytes | bytearray):

@@ -35,9 +35,18 @@ class Unreadable(Exception):
         self.limit = limit
 
 
+def _count(text: str, mark: str) -> int:
+    """`str.count` looks at each character, while `find` skips through long text that has few."""
+    at = -1
+    for found in range(32 if len(text) > 2000 else 0):
+        if (at := text.find(mark, at + 1)) < 0:
+            return found
+    return text.count(mark)
+
+
 def too_deep(text: str, max_depth: int) -> bool:
     """Whether JSON text nests more than `max_depth` arrays and objects. The text is not parsed."""
-    if len(text) <= max_depth or text.count("[") + text.count("{") <= max_depth:
+    if len(text) <= max_depth or _count(text, "[") + _count(text, "{") <= max_depth:
         return False
     unescaped = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = unescaped.translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
@@ -82,7 +91,7 @@ def from_text(source: str | bytes | bytearray, limits: JsonLimits) -> tuple[Any,
         return from_python(_parse_slowly(source), limits)
     text = within(limits, encode(value))
     # msgspec keeps the last of two equal keys, which loses a colon, unless an escaped colon makes up for it.
-    if text.count(":") != source.count(":") or "\\u003" in source:
+    if text != source and (_count(text, ":") != _count(source, ":") or "\\u003" in source):
         _parse_slowly(source)
     return value, text
 

@@ -77,7 +77,7 @@ class Tool:
             options=self.options,
         )
 
-    def bind(self, arguments: dict[str, Any], text: str) -> dict[str, Any]:
+    def bind(self, arguments: dict[str, Any], text: str | bytes) -> dict[str, Any]:
         """The function's keyword arguments, from converted arguments and their JSON."""
         if self._schema is not None:
             return arguments

@@ -142,7 +142,7 @@ class Client:
         try:
             more, error = True, None
             while more:
-                pulled, more, error = _pull(items, min(calls.room, 256))
+                pulled, more, error = _pull(items, calls.room())
                 yield from portal.run(_trade(calls, pulled, more))
             while results := portal.run(calls.take()):
                 yield from results
@@ -174,7 +174,7 @@ async def _trade(calls: Window, items: list[Any], more: bool) -> list[Result]:
         await calls.put(item)
     if not more:
         calls.end()
-    return calls.take_ready() if calls.room > 0 else await calls.take()
+    return await calls.take(or_room=True)
 
 
 async def _abandon(calls: Window) -> None:

@@ -1,6 +1,7 @@
 """The calls of one `map` that are under way."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import AsyncIterable, Iterable
 from functools import partial
@@ -13,6 +14,10 @@ from callyard.store.records import Record, as_result
 
 DEFAULT_SIZE = 4096
 MAX_BYTES = 64 * 2**20
+CHUNK = 128
+# Quick calls gain nothing from a long queue, and cost less without one. So only this many of the calls under way
+# may be young, and the window fills only with calls that take a while.
+_MAX_YOUNG, _YOUTH = 512, 0.008
 _ABANDONED = Failure.of("cancelled", "The map that made this call was abandoned.")
 
 
@@ -46,13 +51,18 @@ class Window:
         self._ended: deque[int] = deque()
         self._bytes = 0
         self._sent = self._taken = 0
+        self._old = self._ageing = 0  # how many had been sent two and one spans of youth ago
+        self._aged_at = 0.0
         self._exhausted = False
         self._changed, self._has_room = asyncio.Event(), asyncio.Event()
         self._input_error: Exception | None = None
 
-    @property
     def room(self) -> int:
-        return 0 if self._bytes > MAX_BYTES else self._size - len(self._open)
+        """How many items to put in next."""
+        if (now := time.monotonic()) - self._aged_at > _YOUTH:
+            self._old, self._ageing, self._aged_at = self._ageing, self._sent, now
+        young = min(len(self._open), self._sent - self._old)
+        return 0 if self._is_full() else min(self._size - len(self._open), _MAX_YOUNG - young, CHUNK)
 
     async def put(self, item: Any) -> None:
         tool, options = self._tool, self._options
@@ -77,16 +87,15 @@ class Window:
     async def feed(self, items: Iterable[Any] | AsyncIterable[Any]) -> None:
         """Put in all the items, as room allows. If they raise, so does `take`, after the results so far."""
         try:
+            room = self.room()
             if isinstance(items, AsyncIterable):
                 async for item in items:
                     await self.put(item)
-                    if self.room <= 0 or self._sent % 256 == 0:
-                        await self._make_room()
+                    room = room - 1 if room > 1 and self._bytes <= MAX_BYTES else await self._make_room()
             else:
                 for item in items:
                     await self.put(item)
-                    if self.room <= 0 or self._sent % 256 == 0:
-                        await self._make_room()
+                    room = room - 1 if room > 1 and self._bytes <= MAX_BYTES else await self._make_room()
         except Exception as error:
             self._input_error = error
         self.end()
@@ -95,22 +104,23 @@ class Window:
         self._exhausted = True
         self._changed.set()
 
-    async def take(self) -> list[Result]:
-        """The next results. Empty once all have been taken."""
+    async def take(self, *, or_room: bool = False) -> list[Result]:
+        """The next results. Empty once all have been taken, or with `or_room` once there is room."""
         while not (results := self.take_ready()):
             if self._exhausted and not self._open:
                 if self._input_error:
                     raise self._input_error
                 break
-            self._changed.clear()
+            if or_room and self.room() > 0:
+                break
             if self._ordered and self._open:
                 self._open[self._taken][0].add_done_callback(lambda _: self._changed.set())
-            await self._changed.wait()
+            await self._wait(self._changed, for_room=or_room)
         return results
 
     def take_ready(self) -> list[Result]:
         results: list[Result] = []
-        while (index := self._next_ended()) is not None and len(results) < 256:
+        while (index := self._next_ended()) is not None and len(results) < CHUNK:
             future, sent = self._open[index]
             if results and future.exception():
                 break
@@ -146,8 +156,19 @@ class Window:
         self._ended.append(index)
         self._changed.set()
 
-    async def _make_room(self) -> None:
+    def _is_full(self) -> bool:
+        return len(self._open) >= self._size or self._bytes > MAX_BYTES
+
+    async def _make_room(self) -> int:
         await asyncio.sleep(0)
-        while self.room <= 0:
-            self._has_room.clear()
-            await self._has_room.wait()
+        while (room := self.room()) <= 0:
+            await self._wait(self._has_room, for_room=True)
+        return room
+
+    async def _wait(self, event: asyncio.Event, *, for_room: bool) -> None:
+        """Unless the window is full, time alone makes room."""
+        event.clear()
+        timer = self._session.loop.call_later(_YOUTH, event.set) if for_room and not self._is_full() else None
+        await event.wait()
+        if timer:
+            timer.cancel()

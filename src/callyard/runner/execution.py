@@ -37,10 +37,10 @@ class Workshop:
 
     def keywords(self, tool: Tool, checker: Checker, arguments: bytes) -> dict[str, Any]:
         """The client's catalog may have been another version's, so the arguments are checked again."""
-        checked = checker.check(arguments)
+        checked = checker.recheck(arguments)
         if checked.arguments is None:
             raise Refused(checked.failure())
-        return tool.bind(checked.arguments, checked.text)
+        return tool.bind(checked.arguments, checked.text or arguments)
 
     def result(self, tool: Tool, value: Any) -> str:
         text = tool.dump(value)
@@ -73,7 +73,7 @@ class Workshop:
 
     def _check_size(self, text: str) -> None:
         most, deepest = self._limits.max_bytes, self._limits.max_depth
-        if len(text) > most or (len(text) * 4 > most and len(text.encode()) > most):
+        if len(text) > most or (len(text) * 4 > most and not text.isascii() and len(text.encode()) > most):
             message = f"The result is larger than the limit of {most:,} bytes. Ask for less at a time."
             raise Refused(Failure.of("resource_limit", message, limit=Limit(name="max_bytes", value=most)))
         if too_deep(text, deepest):

@@ -15,6 +15,7 @@ Reading = tuple[float, struct_rusage]
 class Meter:
     def __init__(self) -> None:
         self._children_cpu = 0.0
+        self.last = self.start()  # where the latest `stop` left off, and the next call of a parcel begins
 
     @staticmethod
     def start() -> Reading:
@@ -22,8 +23,8 @@ class Meter:
 
     def stop(self, reading: Reading) -> tuple[Spent, bool]:
         """What was spent since the reading, and whether it was spent mostly waiting."""
-        (began, before), after = reading, getrusage(RUSAGE_SELF)
-        seconds = monotonic() - began
+        (began, before), after, ended = reading, getrusage(RUSAGE_SELF), monotonic()
+        seconds, self.last = ended - began, (ended, after)
         cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
         waited = False
         if seconds > _QUICKEST_SUBPROCESS:

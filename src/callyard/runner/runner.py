@@ -113,7 +113,7 @@ class Runner:
     def _send(self, report: wire.Report) -> None:
         self._write(wire.frame(report))
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, data: bytearray) -> None:
         with self._sending:
             self._channel.sendall(data)
 
@@ -162,7 +162,7 @@ class Runner:
                 break
             self._enter(call)
             self._interrupted, error = False, None
-            reading = meter.start()
+            reading = meter.last if position else meter.start()
             try:
                 try:
                     self._interruptible = True

@@ -109,12 +109,14 @@ Order = Parcel | Stop
 Report = Done | Failed | Skipped | Progress | Alive | Ready | Broken
 
 _LENGTH = struct.Struct("<I")
-_encode = msgpack.Encoder().encode
+_encode_into = msgpack.Encoder().encode_into
 
 
-def frame(message: Any) -> bytes:
-    body = _encode(message)
-    return _LENGTH.pack(len(body)) + body
+def frame(message: Any) -> bytearray:
+    data = bytearray()
+    _encode_into(message, data, 4)
+    _LENGTH.pack_into(data, 0, len(data) - 4)
+    return data
 
 
 class Frames(Generic[T]):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 DEFAULT_RUNNERS = 64
-MAX_CLAIM = 256
+MAX_CLAIM = 512
 MAX_PARCEL = 128
 MAX_WAITING_BYTES = 8 * 2**20
 PARCEL_SECONDS = 0.003
@@ -33,7 +33,7 @@ class Crew:
         self._alone = self.options.at_most_once or self.options.sandbox.level == "strict"
         self.shares = spec.is_async and not self._alone
         self._max_runners = self.options.max_runners or DEFAULT_RUNNERS
-        self._max_shared = self.options.max_runners or CORES
+        self._max_shared = self.options.max_runners or 2 * CORES
         self._crowd = self.options.calls_per_runner
         self._seconds: float | None = None
         self._waiting_seconds = 0.0

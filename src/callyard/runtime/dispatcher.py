@@ -31,6 +31,7 @@ class Dispatcher:
         self._sequence = self._beat_at = 0
         self._hot: dict[str, None] = {}  # tools that may have ready calls, in the order of their next turn
         self._rung: set[str] = set()
+        self._offered: set[str] = set()  # tools whose calls the ledger may hand over unasked
         self._throttled: dict[str, asyncio.TimerHandle] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = float("inf")
@@ -62,24 +63,31 @@ class Dispatcher:
         await self.ledger.link.close()
 
     def _on_room(self) -> None:
+        now = time.monotonic()
+        for crew in self.floor.with_work:
+            if crew.spec.name in self._offered and not crew.want(now).room:
+                self._ring(crew.spec.name)  # to withdraw the offer
         if self._hot:
             self._wake.set()
 
     def _on_bell(self, message: bytes) -> None:
         kind, rest = message[:1], message[1:]
         if kind == b"c":
-            self._on_call(*decode_records(rest))
+            self._on_calls(decode_records(rest))
         elif kind == b"s":
             self.floor.stop(rest.decode())
         elif (tool := rest.decode()) in self.floor.crews:
-            self._rung.add(tool)
-            self._heat(tool)
+            self._ring(tool)
 
-    def _on_call(self, record: Record) -> None:
-        """A call that was handed over unasked. If a beat overtook the message, that beat has handed it back."""
-        if record.started > self._beat_at and record.arguments is not None:
-            self.floor.take([record], [record.arguments.encode()])
-            self._hot[record.tool] = None  # the exchange that reports it will make the next offer
+    def _ring(self, tool: str) -> None:
+        self._rung.add(tool)
+        self._heat(tool)
+
+    def _on_calls(self, parcel: list[Record]) -> None:
+        """Calls that were handed over unasked. If a beat overtook the message, that beat has handed them back."""
+        if parcel[0].started > self._beat_at:
+            self.floor.take(parcel, [(record.arguments or "").encode() for record in parcel])
+            self._hot[parcel[0].tool] = None  # the next exchange renews the offer
 
     def _on_listening(self) -> None:
         self._must_beat = self._must_join = True
@@ -154,6 +162,7 @@ class Dispatcher:
         for want in wants:
             del self._hot[want.tool]
             self._rung.discard(want.tool)
+            self._offered.discard(want.tool)
         return wants
 
     async def _exchange(self) -> None:
@@ -182,6 +191,8 @@ class Dispatcher:
                 self._heat(want.tool)
             elif wait > 0:
                 self._throttle(want.tool, wait / MICROSECONDS)
+            else:
+                self._offered.add(want.tool)
         if reply.next_timer >= 0:
             self._exchange_in(reply.next_timer / MICROSECONDS)
         if reply.has_followups:

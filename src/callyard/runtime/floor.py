@@ -30,7 +30,7 @@ class Floor:
         self.closing = False
         self.leased_until = 0.0
         self._watched: set[Runner] = set()
-        self._with_work: set[Crew] = set()
+        self.with_work: set[Crew] = set()
         self._cancelled: set[Job] = set()
         self._round: asyncio.TimerHandle | None = None
 
@@ -49,10 +49,10 @@ class Floor:
         """Finish what is running while time allows, then kill the rest. `until` may move."""
         self.closing = True
         while self.reports.jobs and time.monotonic() < until():
-            for crew in self._with_work:
+            for crew in self.with_work:
                 crew.hand_back(older_than=float("inf"))
             await asyncio.sleep(ROUND)
-        for crew in self._with_work:
+        for crew in self.with_work:
             crew.hand_back(older_than=float("inf"))
         for runner in self.runners():
             runner.kill() if runner.jobs else runner.retire()
@@ -73,7 +73,7 @@ class Floor:
             jobs[record.id] = job = Job(record, text, crew, now)
             crew.waiting.append(job)
             crews.add(crew)
-        self._with_work |= crews
+        self.with_work |= crews
         for crew in crews:
             crew.hand_back(older_than=float("inf")) if self.closing else crew.dispatch()
         self._keep_rounds()
@@ -131,7 +131,7 @@ class Floor:
                 runner.retire()
 
     def _keep_rounds(self) -> None:
-        if self._round is None and (self._watched or self._with_work):
+        if self._round is None and (self._watched or self.with_work):
             self._round = asyncio.get_running_loop().call_later(ROUND, self._make_round)
 
     def _make_round(self) -> None:
@@ -144,8 +144,8 @@ class Floor:
         self._cancelled = {job for job in self._cancelled if job.runner}
         for job in self._cancelled:
             watchdog.inspect_cancelled(job, now)
-        self._with_work = {crew for crew in self._with_work if crew.waiting or crew.runners}
-        for crew in list(self._with_work):
+        self.with_work = {crew for crew in self.with_work if crew.waiting or crew.runners}
+        for crew in list(self.with_work):
             crew.dispatch()
             if not crew.parent.starting:
                 crew.hand_back(older_than=now - HAND_BACK_AFTER)

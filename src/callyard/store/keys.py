@@ -33,7 +33,7 @@ WORKER = "callyard:worker:"  #      hash    tools, sequence, beat, steady       
 HELD = "callyard:held:"  #          hash    a worker's ids: the slot that each holds   with the lease
 STOPS = "callyard:stops:"  #        set     held ids that were cancelled               with the lease
 IDLE = "callyard:idle:"  #          set     workers with room that wait for a tool     with the lease
-OFFERS = "callyard:offers:"  #      set     idle workers that take one call unasked    with the lease
+OFFERS = "callyard:offers:"  #      hash    idle worker: calls that it takes unasked   with the lease
 
 FAILED = "callyard:failed"  #       zset    failed ids, by time                        with CALL
 DELIVERED = "callyard:delivered"  # list    results that were read, oldest first       age or byte budget
@@ -42,4 +42,4 @@ HOOKS = "callyard:hooks"  #         stream  the same, while webhooks are set    
 HOOKED = "callyard:hooked"  #       zset    its groups, by when a worker had each      webhook_linger
 
 INBOX = "callyard:inbox:"  #        channel records, to the clients that wait for them
-BELL = "callyard:bell:"  #          channel to one worker: "r" + ready tool, "s" + id to stop, "c" + a call
+BELL = "callyard:bell:"  #          channel to one worker: "r" + ready tool, "s" + id to stop, "c" + calls

@@ -1,5 +1,5 @@
 -- The changes that one script makes to calls. They gather here, and `write` stores them with few commands.
-local LEGAL = $TRANSITIONS
+local LEGAL, pack, unpack_text = $TRANSITIONS, cmsgpack.pack, cmsgpack.unpack
 local calls, dirty, dirty_count, packed, notified = {}, {}, 0, {}, {}
 local events, event_count, tallies = {}, 0, {}
 local depth_change, running_change = 0, 0
@@ -17,7 +17,7 @@ local function load_all(ids)
     local texts = run('MGET', unpack(names, first, min(first + 3999, count)))
     for index = 1, #texts do
       local text = texts[index]
-      calls[wanted[first + index - 1]] = text and cmsgpack.unpack(text)
+      calls[wanted[first + index - 1]] = text and unpack_text(text)
     end
   end
 end
@@ -56,29 +56,45 @@ local function counted_as(call)
   return call.error_type == 'not_found' and not call.attempt and '(unknown)' or call.tool
 end
 
+-- Calls in a row mostly make the same change, so each run of them is checked and counted once.
+local run_tool, run_old, run_new, run_length
+local function count_run()
+  if not run_tool then return end
+  local counts = tally(run_tool)
+  counts[run_new] = (counts[run_new] or 0) + run_length
+  if run_old then counts[run_old] = (counts[run_old] or 0) - run_length end
+  if run_old == 'running' then running_change = running_change - run_length
+  elseif run_old then depth_change = depth_change - run_length end
+  if run_new == 'running' then running_change = running_change + run_length
+  elseif LEGAL[run_new] then depth_change = depth_change + run_length end
+end
+
 local function move(call, status, detail, payload)
-  local old = call.status or 'new'
-  if not (LEGAL[old] and LEGAL[old][status]) then error('illegal change from ' .. old .. ' to ' .. status) end
-  local counts = tally(status == 'error' and old == 'new' and counted_as(call) or call.tool)
-  if old == 'running' then running_change = running_change - 1
-  elseif old ~= 'new' then depth_change = depth_change - 1 end
-  if status == 'running' then running_change = running_change + 1
-  elseif LEGAL[status] then depth_change = depth_change + 1 end
-  if old ~= 'new' then counts[old] = (counts[old] or 0) - 1 end
-  counts[status] = (counts[status] or 0) + 1
+  local old, tool = call.status, call.tool
+  if status == 'error' and not old then tool = counted_as(call) end
+  if status == run_new and old == run_old and tool == run_tool then
+    run_length = run_length + 1
+  else
+    local legal = LEGAL[old or 'new']
+    if not (legal and legal[status]) then error('illegal change from ' .. (old or 'new') .. ' to ' .. status) end
+    count_run()
+    run_tool, run_old, run_new, run_length = tool, old, status, 1
+  end
   call.status = status
   record_event(call, status, detail, payload)
   touch(call)
 end
 
+-- MessagePack values as one array.
 local function array_of(texts)
-  return struct.pack('>BI4', 0xdd, #texts) .. table.concat(texts)
+  texts[0] = struct.pack('>BI4', 0xdd, #texts)
+  return table.concat(texts, '', 0)
 end
 
 -- Calls as one MessagePack array. Use it after `write`.
 local function pack_all(list)
   local texts = {}
-  for index = 1, #list do texts[index] = packed[list[index]] or cmsgpack.pack(list[index]) end
+  for index = 1, #list do texts[index] = packed[list[index]] or pack(list[index]) end
   return array_of(texts)
 end
 
@@ -88,7 +104,7 @@ local function write_calls()
     local call = dirty[index]
     local watchers, final = call.watchers, call.finished
     if final then call.watchers = nil end
-    local text = cmsgpack.pack(call)
+    local text = pack(call)
     packed[call] = text
     if final then
       run('SET', $CALL .. call.id, text, 'PX', keep_ms)
@@ -113,6 +129,7 @@ local function raise_to(key, field, value)
 end
 
 local function write_tallies()
+  count_run()
   for tool, counts in pairs(tallies) do
     local key = $STATS .. tool
     for field, change in pairs(counts) do
@@ -136,7 +153,7 @@ end
 
 local function write_events()
   if event_count == 0 then return end
-  local text = cmsgpack.pack(events)
+  local text = pack(events)
   run('XADD', $AUDIT, '*', 'events', text)
   run('HINCRBY', $TOTALS, 'audit_bytes', #text)
   if run('XADD', $HOOKS, 'NOMKSTREAM', '*', 'events', text) then run('HINCRBY', $TOTALS, 'hook_bytes', #text) end

@@ -70,7 +70,7 @@ local function claim(want)
     if #names == 0 or held_back >= (want.per_caller and MOST_LANES or 1) then
       run('SADD', $IDLE .. tool, request.worker)
       if not (want.interval or want.concurrency or want.gated or want.once) then
-        run('SADD', $OFFERS .. tool, request.worker)
+        run('HSET', $OFFERS .. tool, request.worker, room)
       end
       return wait and math.ceil(wait) or -1
     end

@@ -13,24 +13,25 @@ local function is_current(call, attempt)
   return call and call.status == 'running' and call.worker == request.worker and call.attempt == attempt
 end
 
-local BUCKETS_PER_LOG = 4 / math.log(2)
-local function observe(counts, name, microseconds)
-  local histogram, bucket = counts[name], floor(math.log(microseconds + 1) * BUCKETS_PER_LOG)
-  if not histogram then
-    histogram = {}
-    counts[name] = histogram
-  end
+local log, BUCKETS_PER_LOG = math.log, 4 / math.log(2)
+local function observe(histogram, microseconds)
+  local bucket = log(microseconds + 1) * BUCKETS_PER_LOG
+  bucket = bucket - bucket % 1
   histogram[bucket] = (histogram[bucket] or 0) + 1
 end
 
 local function measure(call, spent)
-  local counts, waited = tally(call.tool), max(call.started - call.ready, 0)
+  local counts, waited = tally(call.tool), call.started - call.ready
+  if waited < 0 then waited = 0 end
+  if not counts.run_us then
+    counts['run:'], counts['queue:'], counts.run_us, counts.queue_us, counts.cpu_us, counts.peak_kib = {}, {}, 0, 0, 0, 0
+  end
   call.spent = spent
-  observe(counts, 'run:', spent[1])
-  observe(counts, 'queue:', waited)
-  counts.run_us, counts.queue_us = (counts.run_us or 0) + spent[1], (counts.queue_us or 0) + waited
-  if spent[2] > 0 then counts.cpu_us = (counts.cpu_us or 0) + spent[2] end
-  if spent[3] > (counts.peak_kib or 0) then counts.peak_kib = spent[3] end
+  observe(counts['run:'], spent[1])
+  observe(counts['queue:'], waited)
+  counts.run_us, counts.queue_us = counts.run_us + spent[1], counts.queue_us + waited
+  if spent[2] > 0 then counts.cpu_us = counts.cpu_us + spent[2] end
+  if spent[3] > counts.peak_kib then counts.peak_kib = spent[3] end
   if spent[4] > 0 then counts.network_bytes = (counts.network_bytes or 0) + spent[4] end
 end
 

@@ -13,7 +13,7 @@ end
 
 local function withdraw(tool, worker)
   run('SREM', $IDLE .. tool, worker)
-  run('SREM', $OFFERS .. tool, worker)
+  run('HDEL', $OFFERS .. tool, worker)
 end
 
 local function remember(call, failure, traceback)

@@ -112,13 +112,11 @@ local function passes_gate(call)
   return false
 end
 
--- `shortcut`, if given, may take the call instead of its lane.
-local function admit(call, shortcut)
+local function admit(call)
   if (call.gated or is_gated(call.tool)) and not passes_gate(call) then return end
   move(call, 'queued')
   call.ready = max(now, call.created + (call.countdown or 0))
-  if call.ready > now then set_timer(call, call.ready)
-  elseif not (shortcut and shortcut(call)) then push(call) end
+  if call.ready > now then set_timer(call, call.ready) else push(call) end
 end
 
 local function expire_if_overdue(call)

@@ -3,31 +3,36 @@
 
 -- INFO is slow, so each look at memory grants an allowance of bytes that lasts until the next.
 local function has_memory(bytes)
-  local allowance = tonumber(run('GET', $ALLOWANCE))
-  if allowance and allowance >= bytes then
-    run('DECRBY', $ALLOWANCE, bytes)
-    return true
-  end
+  if run('DECRBY', $ALLOWANCE, bytes) > 0 then return true end
   local used, most = info('memory', 'used_memory', 'maxmemory')
   local free = (most or 0) > 0 and most * 0.8 - used - bytes or 2 ^ 30
-  if free < 0 then return false end
-  run('SET', $ALLOWANCE, floor(free / 8), 'PX', 1000)
-  return true
+  run('SET', $ALLOWANCE, max(floor(free / 8), 0), 'PX', 1000)
+  return free >= 0
 end
 
--- A lone call with nobody ahead of it goes straight to an idle worker, which saves that worker's claim.
--- Should the message be lost, the worker's next beat shows it the call, and it hands that back.
-local function hand_over(call)
-  if not call.arguments or run('EXISTS', $READY .. call.tool) == 1 then return false end
-  local worker = run('SPOP', $OFFERS .. call.tool)
-  if not worker then return false end
-  call.attempt, call.worker, call.started = 1, worker, now
-  if run('PUBLISH', $BELL .. worker, 'c' .. array_of({cmsgpack.pack(call)})) == 0 then
-    call.attempt, call.worker, call.started = nil, nil, nil
+-- While a worker keeps up, calls with nobody ahead of them go straight to it, which saves its claim.
+-- Should the message be lost, the worker's next beat shows it the calls, and it hands them back.
+local deliveries = {}
+local function hand_over(lane)
+  local offers = $OFFERS .. lane.tool
+  local worker, room = unpack(run('HRANDFIELD', offers, 1, 'WITHVALUES'))
+  if not worker or room - #lane.back < 0 or run('EXISTS', $READY .. lane.tool) == 1 then return false end
+  if run('PUBSUB', 'NUMSUB', $BELL .. worker)[2] == 0 then
+    run('HDEL', offers, worker)
     return false
   end
-  move(call, 'running', worker)
-  run('HSET', $HELD .. worker, call.id, '')
+  local parcel, holds = {}, {}
+  for index, id in ipairs(lane.back) do
+    parcel[index], holds[2 * index - 1], holds[2 * index] = calls[id], id, ''
+    if not parcel[index].arguments then return false end
+  end
+  for _, call in ipairs(parcel) do
+    call.attempt, call.worker, call.started = 1, worker, now
+    move(call, 'running', worker)
+  end
+  bulk('HSET', $HELD .. worker, holds)
+  if run('HINCRBY', offers, worker, -#parcel) == 0 then run('HDEL', offers, worker) end
+  deliveries[parcel] = worker
   return true
 end
 
@@ -60,10 +65,14 @@ for index = 1, #incoming do
     else
       room = room - 1
       store_arguments(call, ARGV[index + 2])
-      if call.waits then move(call, 'blocked') else admit(call, #incoming == 1 and hand_over) end
+      if call.waits then move(call, 'blocked') else admit(call) end
     end
-    if call.status ~= 'queued' and call.status ~= 'running' then notable[#notable + 1] = call end
+    if call.status ~= 'queued' then notable[#notable + 1] = call end
   end
 end
+-- Among several lanes, priority and fair turns decide, and those are the claim's to apply.
+local key, lane = next(lanes)
+if key and not next(lanes, key) and hand_over(lane) then lanes, latest = {}, nil end
 commit()
+for parcel, worker in pairs(deliveries) do run('PUBLISH', $BELL .. worker, 'c' .. pack_all(parcel)) end
 return {state[2], pack_all(notable), refused, reason}
