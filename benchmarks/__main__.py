@@ -20,18 +20,14 @@ OPEN_FILES = 10_240
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        "python -m benchmarks", description="Time callyard beside four job queues."
-    )
+    parser = argparse.ArgumentParser("python -m benchmarks", description="Time callyard beside four job queues.")
     for option, names in (("--workloads", list(WORKLOADS)), ("--contenders", list(CLASSES))):
         parser.add_argument(
             option, nargs="+", choices=names, default=names, metavar="NAME", help=f"any of {', '.join(names)}"
         )
     parser.add_argument("--runs", type=int, default=3, help="runs to take the median of (default: 3)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies counts and durations (default: 1)")
-    parser.add_argument(
-        "--write", action="store_true", help="update docs/performance.md and docs/benchmark.svg"
-    )
+    parser.add_argument("--write", action="store_true", help="update docs/performance.md and docs/benchmark.svg")
     options = parser.parse_args()
     if options.runs < 1 or options.scale <= 0:
         parser.error("--runs and --scale must be above zero")

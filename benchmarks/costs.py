@@ -43,9 +43,7 @@ def fleet(*toolboxes: str, workers: int = 1, **env: str) -> Iterator[Fleet]:
         command = Workers("callyard", f"worker {' '.join(toolboxes)} --url {{url}}", env=env, copies=workers)
         processes = stack.enter_context(worker_processes(command, url, log))
         until(lambda: log.read_text().count("Worker ready.") == workers)
-        yield Fleet(
-            url, stack.enter_context(Client(url)), [psutil.Process(each.pid) for each in processes], log
-        )
+        yield Fleet(url, stack.enter_context(Client(url)), [psutil.Process(each.pid) for each in processes], log)
 
 
 def until(condition: Callable[[], bool]) -> None:
@@ -69,9 +67,7 @@ def round_trip_ms(client: Client, tool: str = "increment", count: int = 1000) ->
 
 def map_rate(client: Client, count: int = 100_000) -> float:
     def run() -> None:
-        for n, result in zip(
-            range(count), client.map("increment", ({"n": n} for n in range(count))), strict=True
-        ):
+        for n, result in zip(range(count), client.map("increment", ({"n": n} for n in range(count))), strict=True):
             check(result.result, n + 1)
 
     return count / seconds_for(run)
@@ -110,9 +106,7 @@ def servers() -> Rows:
 def stock_celery() -> Rows:
     with fleet(TOOLBOX) as running, Celery(broker=running.url, backend=running.url) as app:
         tasks = [app.signature("increment", kwargs={"n": n}, queue="callyard") for n in range(1000)]
-        times = [
-            seconds_for(lambda n=n: check(tasks[n].delay().get(10)["result"], n + 1)) for n in range(300)
-        ]
+        times = [seconds_for(lambda n=n: check(tasks[n].delay().get(10)["result"], n + 1)) for n in range(300)]
         yield "Stock Celery task, ms", 1000 * statistics.median(times)
         yield (
             "Stock Celery `group`, calls/s",

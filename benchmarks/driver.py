@@ -61,9 +61,7 @@ def _run_callers(contender: type[Contender], workload: Workload, scale: float) -
     return Sample.merge(samples)
 
 
-def _caller(
-    contender: type[Contender], workload: Workload, scale: float, warm: Barrier, driver: Connection
-) -> None:
+def _caller(contender: type[Contender], workload: Workload, scale: float, warm: Barrier, driver: Connection) -> None:
     try:
         driver.send(uvloop.run(_measure(contender(workload.profile), workload, scale, warm)))
     except Exception as error:

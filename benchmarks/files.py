@@ -29,9 +29,7 @@ def measure(url: str, rows: int) -> dict[str, float]:
             with source.open("w") as file:
                 file.write(heading)
                 file.writelines(row % n for n in range(rows))
-            seconds, producer, stored = _watch(
-                [str(source), "-o", str(output), "--url", url, *options], server
-            )
+            seconds, producer, stored = _watch([str(source), "-o", str(output), "--url", url, *options], server)
             _check(output, rows)
             figures[f"{name}_rows_per_second"] = rows / seconds
             figures[f"{name}_producer_peak_mb"] = producer / MB

@@ -68,9 +68,7 @@ def _driver(name: str, workloads: Sequence[str], scale: float, url: str) -> Iter
         receiver.close()
 
 
-def _next_outcome(
-    outcomes: Connection, workers: Sequence[subprocess.Popen[bytes]], seconds: float
-) -> Outcome:
+def _next_outcome(outcomes: Connection, workers: Sequence[subprocess.Popen[bytes]], seconds: float) -> Outcome:
     deadline = time.monotonic() + seconds
     while not outcomes.poll(0.5):
         if any(worker.poll() is not None for worker in workers):

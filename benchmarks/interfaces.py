@@ -11,9 +11,7 @@ from benchmarks.processes import ROOT
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        "python -m benchmarks.interfaces", description="Time callyard's own features."
-    )
+    parser = argparse.ArgumentParser("python -m benchmarks.interfaces", description="Time callyard's own features.")
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS), metavar="NAME")
     parser.add_argument("--runs", type=int, default=3, help="runs to take the median of (default: 3)")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")

@@ -111,12 +111,9 @@ def _table(rows: Sequence[Row]) -> str:
         limit = number(row.metric.limit) if row.metric.limit else ""
         lines.append([row.metric.title, row.metric.unit, *cells, row.ratio(), limit])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(
-        1, ["-" * width if index < 2 else "-" * (width - 1) + ":" for index, width in enumerate(widths)]
-    )
+    lines.insert(1, ["-" * width if index < 2 else "-" * (width - 1) + ":" for index, width in enumerate(widths)])
     return "\n".join(
-        "| " + " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)) + " |"
-        for line in lines
+        "| " + " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)) + " |" for line in lines
     )
 
 

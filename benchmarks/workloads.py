@@ -13,7 +13,7 @@ from benchmarks.contenders import CORES, MAX_CALLERS, Arguments, Contender, Prof
 
 MAX_CALLS_PER_CALLER = 20_000
 LONG_CALLS = work.BLOCKING_SLOTS * 4 // 5
-LONG_CALLS_START_SECONDS = 1.0
+LONG_CALLS_START_SECONDS = 2.0
 
 
 @dataclass
@@ -55,9 +55,7 @@ def median(title: str) -> Metric:
 
 
 def p99(title: str) -> Metric:
-    return Metric(
-        title, "ms", lambda s: 1000 * sorted(s.round_trips)[s.calls * 99 // 100], higher_is_better=False
-    )
+    return Metric(title, "ms", lambda s: 1000 * sorted(s.round_trips)[s.calls * 99 // 100], higher_is_better=False)
 
 
 Load = Callable[[Contender, float], Awaitable[Sample]]  # the number scales its calls or its duration
@@ -88,9 +86,7 @@ def check(answer: Any, expected: Any) -> None:
         raise AssertionError(f"expected {expected!r:.60}, got {answer!r:.60}")
 
 
-async def one_caller(
-    contender: Contender, scale: float, *, seconds: float, text: str = "", first: int = 0
-) -> Sample:
+async def one_caller(contender: Contender, scale: float, *, seconds: float, text: str = "", first: int = 0) -> Sample:
     """Make one call after another: trivial ones, or echoes of `text`."""
     round_trips = []
     start = time.monotonic()

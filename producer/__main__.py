@@ -22,8 +22,7 @@ def wait_for_tools(client: Client, patience: float) -> None:
     while missing := {tool for tool, _ in CALLS} - {spec.name for spec in client.tools()}:
         if time.monotonic() > deadline:
             raise CallyardError(
-                f"No worker serves {', '.join(sorted(missing))}. "
-                "Start one with `callyard worker workers.tools:tools`."
+                f"No worker serves {', '.join(sorted(missing))}. Start one with `callyard worker workers.tools:tools`."
             )
         time.sleep(0.2)
 

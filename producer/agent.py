@@ -50,28 +50,20 @@ def connect() -> Iterator[callyard.Client]:
     with rates_service.serving() as rates:
         os.environ["RATES_URL"] = os.environ.get("RATES_URL") or rates.url
         os.environ.setdefault("CALLYARD_LOG_LEVEL", "error")
-        with callyard.local(
-            "workers.tools:tools", caller="agent", approver=callyard.terminal_approver
-        ) as client:
+        with callyard.local("workers.tools:tools", caller="agent", approver=callyard.terminal_approver) as client:
             yield client
 
 
 @click.command()
 @click.argument("questions", nargs=-1)
 @click.option("--model", help="The model's name at the endpoint. Without it, a scripted model answers.")
-@click.option(
-    "--base-url", envvar="OPENAI_BASE_URL", show_envvar=True, help="Such as http://localhost:8080/v1"
-)
-@click.option(
-    "--max-turns", type=click.IntRange(min=1), default=8, show_default=True, help="For each question."
-)
+@click.option("--base-url", envvar="OPENAI_BASE_URL", show_envvar=True, help="Such as http://localhost:8080/v1")
+@click.option("--max-turns", type=click.IntRange(min=1), default=8, show_default=True, help="For each question.")
 def main(questions: tuple[str, ...], model: str | None, base_url: str | None, max_turns: int) -> None:
     """Ask each of the QUESTIONS in one conversation. The endpoint's key is read from OPENAI_API_KEY."""
     if model and not base_url:
         raise click.UsageError("--model needs --base-url or OPENAI_BASE_URL.")
-    ask_model = (
-        Endpoint(base_url, model, os.environ.get("OPENAI_API_KEY")) if model and base_url else scripted
-    )
+    ask_model = Endpoint(base_url, model, os.environ.get("OPENAI_API_KEY")) if model and base_url else scripted
     try:
         with connect() as client:
             agent = Agent(client, ask_model, max_turns)

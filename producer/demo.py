@@ -60,9 +60,7 @@ def start_worker(stack: ExitStack) -> callyard.Client:
     except callyard.SetupError as error:
         if "--sandbox off" not in str(error):
             raise
-        click.secho(
-            f"{error}\nThe demo runs only its own tools, so it goes on with the sandbox off.", fg="yellow"
-        )
+        click.secho(f"{error}\nThe demo runs only its own tools, so it goes on with the sandbox off.", fg="yellow")
         return stack.enter_context(callyard.local(*TOOLBOXES, sandbox="off"))
 
 

@@ -53,9 +53,7 @@ class Process:
 
     def _launch(self, command, **options):
         with self.log_path.open("ab") as log:
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
-            )
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options)
 
 
 class Server(Process):
@@ -162,6 +160,4 @@ def callyard(*arguments, env=None, cwd=ROOT, **options):
     """Run the command to its end."""
     command = [sys.executable, "-m", "callyard", *map(str, arguments)]
     variables = os.environ | (env or {})
-    return subprocess.run(
-        command, env=variables, cwd=cwd, capture_output=True, text=True, timeout=100, **options
-    )
+    return subprocess.run(command, env=variables, cwd=cwd, capture_output=True, text=True, timeout=100, **options)

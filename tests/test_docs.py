@@ -29,9 +29,7 @@ def run(source, folder, url, cwd=ROOT):
     script.write_text(source)
     env = os.environ | {"CALLYARD_URL": url, "PYTHONPATH": str(cwd)}
     env |= dict.fromkeys(["OPENAI_AGENTS_DISABLE_TRACING", "PYDANTIC_AI_NO_VERSION_CHECK"], "1")
-    done = subprocess.run(
-        [sys.executable, script], cwd=cwd, env=env, capture_output=True, text=True, input=""
-    )
+    done = subprocess.run([sys.executable, script], cwd=cwd, env=env, capture_output=True, text=True, input="")
     assert done.returncode == 0, done.stderr
 
 
@@ -42,9 +40,7 @@ def url(module_rig):
     return url
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p) and p not in FIRST_STEPS], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p) and p not in FIRST_STEPS], ids=lambda page: page.name)
 def test_examples_run(page, url, tmp_path):
     run("\n".join(blocks(page)), tmp_path, url)
 
@@ -68,9 +64,7 @@ def test_links_lead_to_files(page):
 def test_reference_is_complete():
     reference = (ROOT / "docs/reference.md").read_text()
     names = [f"`CALLYARD_{name.upper()}`" for name in Settings.model_fields]
-    names += [f"`{name}`" for name in get_args(ErrorType)] + [
-        f"`callyard {name}" for name in main.list_commands(None)
-    ]
+    names += [f"`{name}`" for name in get_args(ErrorType)] + [f"`callyard {name}" for name in main.list_commands(None)]
     assert [name for name in names if name not in reference] == []
     tools = (ROOT / "docs/tools.md").read_text()
     assert [name for name in ToolOptions.model_fields if f"`{name}`" not in tools] == []

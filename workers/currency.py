@@ -55,9 +55,7 @@ async def convert(amount: Annotated[float, Field(ge=0, le=1e15)], source: Code, 
     if target not in rates:
         raise ToolError(f"No such currency: {target}. The currencies are: {', '.join(sorted(rates))}.")
     rate = rates[target]
-    return Conversion(
-        amount=amount, source=source, target=target, rate=rate, converted=round(amount * rate, 2)
-    )
+    return Conversion(amount=amount, source=source, target=target, rate=rate, converted=round(amount * rate, 2))
 
 
 async def _fetch_rates(http: httpx.AsyncClient, base: str) -> dict[str, float]:

@@ -58,9 +58,7 @@ def refund_order(order_id: str, amount: Annotated[float, Field(ge=0.01)]) -> Cre
     """
     order = lookup_order(order_id)
     if order.status == "cancelled":
-        raise ToolError(
-            f"Order {order.order_id} was cancelled before payment, so there is nothing to refund."
-        )
+        raise ToolError(f"Order {order.order_id} was cancelled before payment, so there is nothing to refund.")
     if amount > order.total:
         raise ToolError(f"At most {order.total:.2f} {order.currency} of {order.order_id} can be refunded.")
     # This sample moves no money. A payment provider would take the reference as its idempotency key.

@@ -60,9 +60,7 @@ class Docket(Contender):
 
     def workers(self) -> Workers:
         # A worker that takes more than it can run leaves the others idle at the end.
-        concurrency = {Profile.BLOCKING: work.BLOCKING_SLOTS // CORES + 20, Profile.CPU: 8}.get(
-            self.profile, 500
-        )
+        concurrency = {Profile.BLOCKING: work.BLOCKING_SLOTS // CORES + 20, Profile.CPU: 8}.get(self.profile, 500)
         return Workers(__name__, str(concurrency), copies=CORES)
 
     @asynccontextmanager

@@ -37,8 +37,7 @@ async def echo(text: str) -> str:
 
 
 TASKS = {
-    tool.__name__: broker.register_task(tool, tool.__name__)
-    for tool in (increment, work.wait, work.block, burn, echo)
+    tool.__name__: broker.register_task(tool, tool.__name__) for tool in (increment, work.wait, work.block, burn, echo)
 }
 
 
@@ -53,9 +52,7 @@ class Taskiq(Contender):
     def workers(self) -> Workers:
         threads = work.BLOCKING_SLOTS // CORES
         # A worker that takes more than it can run leaves the others idle at the end.
-        tasks, read_count = {Profile.BLOCKING: (threads + 20, 20), Profile.CPU: (8, 4)}.get(
-            self.profile, (1000, 100)
-        )
+        tasks, read_count = {Profile.BLOCKING: (threads + 20, 20), Profile.CPU: (8, 4)}.get(self.profile, (1000, 100))
         return Workers(
             "taskiq",
             f"worker {__name__}:broker --workers {CORES} --max-async-tasks {tasks} "
@@ -77,8 +74,7 @@ class Taskiq(Contender):
 
     async def map(self, tool: str, calls: Sequence[Arguments]) -> list[Any]:
         sent = [
-            await asyncio.gather(*(TASKS[tool].kiq(**arguments) for arguments in batch))
-            for batch in batches(calls)
+            await asyncio.gather(*(TASKS[tool].kiq(**arguments) for arguments in batch)) for batch in batches(calls)
         ]
         answers = []
         for *tasks, last in sent:

@@ -58,9 +58,7 @@ def plan(steps: Sequence[Step], mode: Mode, continue_on_error: bool) -> list[Lin
     def find(name: str, position: int) -> int:
         if name not in positions:
             known = ", ".join(list(positions)[:20]) or "none"
-            raise InvalidBatch(
-                f"{label(steps, position)} needs {name!r}, which is no step's name. Named: {known}."
-            )
+            raise InvalidBatch(f"{label(steps, position)} needs {name!r}, which is no step's name. Named: {known}.")
         return positions[name]
 
     def source(reference: str, position: int) -> tuple[int, list[str]]:
@@ -73,9 +71,7 @@ def plan(steps: Sequence[Step], mode: Mode, continue_on_error: bool) -> list[Lin
     for position, step in enumerate(steps):
         inputs = {parameter: source(reference, position) for parameter, reference in step.inputs.items()}
         piped = {step_at for step_at, _ in inputs.values()}
-        earlier = {
-            find(name, position) for name in ([step.after] if isinstance(step.after, str) else step.after)
-        }
+        earlier = {find(name, position) for name in ([step.after] if isinstance(step.after, str) else step.after)}
         if mode == "sequential" and position:
             earlier.add(position - 1)
         strict = piped if continue_on_error else piped | earlier

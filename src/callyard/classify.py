@@ -158,9 +158,7 @@ def _failure(error: BaseException) -> Failure:
     if type == "network_error":
         causes = list(_causes(error))
         if refusal := next(filter(_is_tls_refusal, causes), None):
-            return Failure.of(
-                "execution", f"The tool could not make a secure connection. {describe(refusal)}"
-            )
+            return Failure.of("execution", f"The tool could not make a secure connection. {describe(refusal)}")
         error = next((each for each in reversed(causes) if _type(each) == type and text_of(each)), error)
     return Failure.of(type, _OPENINGS.get(type, "") + describe(error))
 
@@ -179,9 +177,7 @@ def _type(error: BaseException) -> ErrorType:
     if listed := next((_TYPES[name] for name in names if name in _TYPES), None):
         return listed
     # asyncio has no errno to give when each of a host's addresses fails.
-    if isinstance(error, OSError) and (
-        error.errno in _NETWORK_ERRNOS or "Connect call failed" in text_of(error)
-    ):
+    if isinstance(error, OSError) and (error.errno in _NETWORK_ERRNOS or "Connect call failed" in text_of(error)):
         return "network_error"
     return "execution"
 

@@ -31,7 +31,5 @@ def current_call() -> CurrentCall:
     """The call that this tool is running."""
     call = CURRENT.get()
     if call is None:
-        raise CallyardError(
-            "current_call() works only while a worker runs the tool. Call it through a Client."
-        )
+        raise CallyardError("current_call() works only while a worker runs the tool. Call it through a Client.")
     return call

@@ -86,18 +86,14 @@ class Conversion:
         attempts = [(branch, self.convert(branch, value)) for branch in candidates]
         readings = [reading for branch, reading in attempts if branch.fits(reading)]
         # Half a conversion is kept too, so that the refusal can name the one item at fault.
-        return _only(
-            readings or [reading for branch, reading in attempts if branch.resembles(reading)], value
-        )
+        return _only(readings or [reading for branch, reading in attempts if branch.resembles(reading)], value)
 
     def _text(self, node: Node, text: str) -> Any:
         types, word = node.declared_types if node.members is None else node.types, text.strip()
         if "string" in types and node.members is None:
             return text
         readings: list[Any] = [
-            member
-            for member in node.members or ()
-            if isinstance(member, str) and member.casefold() == text.casefold()
+            member for member in node.members or () if isinstance(member, str) and member.casefold() == text.casefold()
         ]
         if "boolean" in types and word.lower() in _BOOLEANS:
             readings.append(_BOOLEANS[word.lower()])

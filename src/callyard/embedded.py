@@ -48,9 +48,7 @@ def find_server() -> str:
 @contextmanager
 def _tied(command: Sequence[str], stdout: int | None = None) -> Iterator[subprocess.Popen[bytes]]:
     """A process that stops when its standard input stirs. It has its own session, so Ctrl-C stops things in order."""
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=stdout, bufsize=0, start_new_session=True
-    ) as process:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout, bufsize=0, start_new_session=True) as process:
         try:
             yield process
         finally:
@@ -68,27 +66,14 @@ def server(data: StrPath | None = None) -> Iterator[str]:
         storage = ["--appendonly", "no"] if data is None else _keep_in(Path(data).absolute(), stack)
         folder = tempfile.mkdtemp(prefix="callyard-")
         path = os.path.join(folder, "redis.sock")
-        options = [
-            "--port",
-            "0",
-            "--unixsocket",
-            path,
-            "--unixsocketperm",
-            "600",
-            "--save",
-            "",
-            "--dir",
-            folder,
-        ]
+        options = ["--port", "0", "--unixsocket", path, "--unixsocketperm", "600", "--save", "", "--dir", folder]
         log = stack.enter_context(tempfile.TemporaryFile())
         command = ["/bin/sh", "-c", _KEEPER, "sh", folder, program, *options, *storage]
         keeper = stack.enter_context(_tied(command, stdout=log.fileno()))
         while not _listens(path):
             if keeper.poll() is not None:
                 log.seek(0)
-                raise SetupError(
-                    f"{program} did not start: {log.read().decode(errors='replace')[-300:].strip()}"
-                )
+                raise SetupError(f"{program} did not start: {log.read().decode(errors='replace')[-300:].strip()}")
             time.sleep(0.005)
         yield f"unix://{quote(path)}"
 
@@ -128,11 +113,7 @@ def worker(
     with _tied([*command, "--", *(os.fspath(each) for each in toolboxes)], stdout=subprocess.PIPE) as process:
         assert process.stdout
         line = process.stdout.readline()
-        if (
-            error := json.loads(line)
-            if line
-            else "The worker did not start. Its reason is on standard error."
-        ):
+        if error := json.loads(line) if line else "The worker did not start. Its reason is on standard error.":
             raise SetupError(error)
         yield process
 

@@ -6,9 +6,7 @@ from callyard.redact import MASK, is_secret_name
 from callyard.refusals import well_formed
 
 _LONGEST = 1000
-_TRACEBACK = re.compile(
-    r'Traceback \(most recent call last\):\n?|^ *File ".*", line \d+.*\n?(?: {4}.*\n?)*', re.M
-)
+_TRACEBACK = re.compile(r'Traceback \(most recent call last\):\n?|^ *File ".*", line \d+.*\n?(?: {4}.*\n?)*', re.M)
 _URL_LOGIN = re.compile(r"(?<=://)[^\s/]*@|(?<=://)[^\s/:]*:(?!\d+/)[^\s@]*@")
 _QUERY = re.compile(r"""(://[^\s?#'"]*)[?#][^\s'"]+|\?[\w.%\[\]-]+=[^\s'"]*""")
 _AUTHORIZATION = re.compile(r"\b(Bearer|Basic) (?=[a-z]*[A-Z0-9])[\w.~+/=-]{8,}")

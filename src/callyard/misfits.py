@@ -73,9 +73,7 @@ def _explain_object(node: Node, value: dict[str, Any], path: Path, secret: bool)
                 yield from _explain(child, item, (*path, name), secret or is_secret_name(name))
 
 
-def _explain_union(
-    node: Node, branches: list[Node], value: Any, path: Path, secret: bool
-) -> Iterator[Detail]:
+def _explain_union(node: Node, branches: list[Node], value: Any, path: Path, secret: bool) -> Iterator[Detail]:
     meant = [branch for branch in branches if branch.resembles(value)]
     if len(meant) == 1:
         yield from _explain(meant[0], value, path, secret)
@@ -102,9 +100,7 @@ def _wanted(node: Node) -> str:
     if node.unions and node.declared_types == ANY_TYPE:
         return shorten(" or ".join(dict.fromkeys(_wanted(branch) for branch in node.unions[0])), 300)
     types = node.types - {"integer"} if "number" in node.types else node.types
-    return (
-        "a value" if node.types == ANY_TYPE else " or ".join(NOUNS[name] for name in NOUNS if name in types)
-    )
+    return "a value" if node.types == ANY_TYPE else " or ".join(NOUNS[name] for name in NOUNS if name in types)
 
 
 def _form(branch: Node) -> str:

@@ -86,7 +86,5 @@ class Image:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        as_json = core_schema.plain_serializer_function_ser_schema(
-            cls.as_json, return_schema=core_schema.dict_schema()
-        )
+        as_json = core_schema.plain_serializer_function_ser_schema(cls.as_json, return_schema=core_schema.dict_schema())
         return core_schema.is_instance_schema(cls, serialization=as_json)

@@ -100,9 +100,7 @@ class Node:
     @cached_property
     def unions(self) -> list[list["Node"]]:
         """The branches of each `anyOf` and `oneOf` that applies."""
-        return [
-            branches for part in self.parts for key in ("anyOf", "oneOf") if (branches := part._each(key))
-        ]
+        return [branches for part in self.parts for key in ("anyOf", "oneOf") if (branches := part._each(key))]
 
     @cached_property
     def possible(self) -> list["Node"]:

@@ -26,9 +26,7 @@ _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 class Toolbox:
     """`env` names the environment variables that its tools may read. Any tool option serves as a default."""
 
-    def __init__(
-        self, namespace: str | None = None, env: Iterable[str] = (), **defaults: Unpack[Options]
-    ) -> None:
+    def __init__(self, namespace: str | None = None, env: Iterable[str] = (), **defaults: Unpack[Options]) -> None:
         self.namespace = None if namespace is None else _checked_name(namespace, "namespace")
         self.env = _checked_env(env)
         self.defaults = defaults
@@ -90,9 +88,7 @@ class Toolbox:
     def include(self, other: "Toolbox") -> None:
         """Add the tools that `other` has now. They keep its namespace, env, lifespan and defaults."""
         if not isinstance(other, Toolbox):
-            raise SetupError(
-                f"include() takes a Toolbox, not {type(other).__name__}. For one tool, use add()."
-            )
+            raise SetupError(f"include() takes a Toolbox, not {type(other).__name__}. For one tool, use add().")
         self._register(list(other.tools.values()))
 
     def lifespan(self, function: F) -> F:
@@ -138,22 +134,16 @@ class Toolbox:
 
 def _checked_name(name: Any, option: str) -> str:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise SetupError(
-            f'{name!r} cannot be a {option}. Give {option}= up to 128 letters, digits, "_", "-" or ".".'
-        )
+        raise SetupError(f'{name!r} cannot be a {option}. Give {option}= up to 128 letters, digits, "_", "-" or ".".')
     return name
 
 
 def _checked_env(env: Iterable[str]) -> tuple[str, ...]:
     if isinstance(env, str | dict):
-        raise SetupError(
-            'Give env a list of names, such as env=["RATES_KEY"]. The worker supplies the values.'
-        )
+        raise SetupError('Give env a list of names, such as env=["RATES_KEY"]. The worker supplies the values.')
     names = tuple(env)
     for name in names:
         if not isinstance(name, str) or not _VARIABLE.fullmatch(name):
             shown = re.sub(r"=.*", "=...", str(name), flags=re.DOTALL)
-            raise SetupError(
-                f'"{shown}" cannot be in env. Give only a variable\'s name, such as "RATES_KEY".'
-            )
+            raise SetupError(f'"{shown}" cannot be in env. Give only a variable\'s name, such as "RATES_KEY".')
     return tuple(dict.fromkeys(names))

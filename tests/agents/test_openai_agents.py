@@ -36,7 +36,7 @@ def test_an_async_client_is_left_with_no_connection(fleet):
     async def main():
         async with AsyncClient(fleet.server.url) as client:
             result = await Runner.run(agent(client.bind(tools=["shop.*"]), LOOKUP), QUESTION)
-        assert not client._sessions
+        assert not client._sessions._by_loop
         return result
 
     assert outputs(asyncio.run(main())) == [story.SHIPPED]

@@ -168,9 +168,7 @@ def test_every_tool_of_the_public_leaderboard(rig):
         if home is None:
             toolboxes.append(home := (Toolbox(), {}))
         toolbox, cases = home
-        toolbox.add(
-            lambda **_: None, name=case["name"], description=case["description"], schema=case["schema"]
-        )
+        toolbox.add(lambda **_: None, name=case["name"], description=case["description"], schema=case["schema"])
         cases[case["name"]] = case
 
     url, checked = rig.server().url, 0

@@ -23,13 +23,9 @@ from tests.agents.story import ANSWER, LARGE, LOOKUP, MISSPELT, QUESTION, SMALL,
 def agent(client, *calls, **options):
     def model(messages, info):
         turn = sum(isinstance(each, ModelResponse) for each in messages)
-        return ModelResponse(
-            [ToolCallPart(*calls[turn], f"call_{turn}") if calls[turn:] else TextPart(ANSWER)]
-        )
+        return ModelResponse([ToolCallPart(*calls[turn], f"call_{turn}") if calls[turn:] else TextPart(ANSWER)])
 
-    return Agent(
-        FunctionModel(model), tools=as_tools(client, **options), output_type=[str, DeferredToolRequests]
-    )
+    return Agent(FunctionModel(model), tools=as_tools(client, **options), output_type=[str, DeferredToolRequests])
 
 
 def returns(result):

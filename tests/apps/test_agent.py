@@ -34,15 +34,11 @@ def endpoint():
 
 
 def says(content=None, tool_calls=()):
-    return 200, {
-        "choices": [{"message": {"role": "assistant", "content": content, "tool_calls": tool_calls}}]
-    }
+    return 200, {"choices": [{"message": {"role": "assistant", "content": content, "tool_calls": tool_calls}}]}
 
 
 def calls(name, arguments):
-    return says(
-        tool_calls=[{"id": "1", "type": "function", "function": {"name": name, "arguments": arguments}}]
-    )
+    return says(tool_calls=[{"id": "1", "type": "function", "function": {"name": name, "arguments": arguments}}])
 
 
 @pytest.mark.parametrize(

@@ -62,9 +62,7 @@ def test_honcho_runs_the_procfile_on_loopback_and_leaves_nothing(checkout, rig, 
 
     def flower_answers():
         with suppress(httpx.TransportError):
-            return httpx.get(
-                f"http://127.0.0.1:{ports['FLOWER_PORT']}", auth=("operator", "planted")
-            ).is_success
+            return httpx.get(f"http://127.0.0.1:{ports['FLOWER_PORT']}", auth=("operator", "planted")).is_success
 
     eventually(lambda: honcho.says("30 days"), timeout=90)
     assert honcho.logs().count("success: ") == 4, honcho.logs()

@@ -37,9 +37,7 @@ def source(module_rig):
     folder = copy_checkout(module_rig.folder / "source")
     run("git", "init", "--quiet", cwd=folder)
     run("git", "add", ".", cwd=folder)
-    run(
-        "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "All", cwd=folder
-    )
+    run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "All", cwd=folder)
     return folder
 
 
@@ -98,9 +96,7 @@ def test_own_toolbox_runs_and_no_process_is_left(start_call):
     eventually(lambda: all_ended(processes))
 
 
-@pytest.mark.parametrize(
-    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name
-)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name)
 def test_no_process_is_left_after_an_interruption(start_call, number):
     with start_call(name="world", pause=29) as call:
         processes = family_once_greeting(call)

@@ -20,11 +20,7 @@ def test_parked_call_runs_with_the_arguments_that_were_shown(client, caller):
     parked = view.submit("refund", REFUND)
     assert parked.status == "awaiting_approval"
     (shown,) = view.approvals()
-    assert (shown.id, shown.arguments, shown.caller) == (
-        parked.id,
-        {"order_id": "A-1", "amount": 12.5},
-        caller,
-    )
+    assert (shown.id, shown.arguments, shown.caller) == (parked.id, {"order_id": "A-1", "amount": 12.5}, caller)
     view.approve(parked.id, by="operator")
     assert view.deny(parked.id).error is None
     assert view.wait(parked.id).result == "refunded 12.5 on A-1"
@@ -100,9 +96,7 @@ def test_call_queued_before_its_tool_was_gated_is_parked_when_claimed(rig):
         assert client.result(id).attempts == 0
 
 
-@pytest.mark.parametrize(
-    ("typed", "answer"), [("y\n", "allow"), ("A\n", "always"), ("\nwhy\n", "deny"), ("", "deny")]
-)
+@pytest.mark.parametrize(("typed", "answer"), [("y\n", "allow"), ("A\n", "always"), ("\nwhy\n", "deny"), ("", "deny")])
 def test_terminal_prompt_shows_arguments_as_text(client, caller, monkeypatch, capsys, typed, answer):
     view = client.bind(caller=caller)
     view.submit("refund", {"order_id": "\x9b2J\u202eA", "amount": 1}, expires=5)

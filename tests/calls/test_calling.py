@@ -17,13 +17,7 @@ def test_call_gives_a_structured_result(client):
     result = client.call("add", '{"a": "2", "b": 3}')
     as_json = result.model_dump(mode="json")
     assert list(as_json) == ["id", "tool", "status", "result", "error", "attempts", "usage"]
-    assert (result.tool, result.status, result.result, result.error, result.attempts) == (
-        "add",
-        "success",
-        5,
-        None,
-        1,
-    )
+    assert (result.tool, result.status, result.result, result.error, result.attempts) == ("add", "success", 5, None, 1)
     assert result.usage.seconds > 0
     assert result.usage.memory_mb > 10
     assert result.usage.network_bytes == 0
@@ -239,10 +233,7 @@ def test_same_key_is_the_same_call(client):
 
     with ThreadPoolExecutor(3) as threads:
         results = list(
-            threads.map(
-                send,
-                [{"value": {"a": 1, "b": 2}}, '{"value": {"b": 2, "a": 1}}', {"value": {"a": 1, "b": 2}}],
-            )
+            threads.map(send, [{"value": {"a": 1, "b": 2}}, '{"value": {"b": 2, "a": 1}}', {"value": {"a": 1, "b": 2}}])
         )
     assert len({result.id for result in results}) == 1
     assert [event.event for event in client.audit(results[0].id)] == ["queued", "running", "success"]

@@ -37,9 +37,7 @@ def test_awkward_call(client, case):
     result = client.call("probe", case["arguments"])
     if case["expect"] is None:
         assert (result.error.type, result.attempts) == ("validation", 0)
-        assert "parameter" not in case or case["parameter"] in [
-            each.parameter for each in result.error.details
-        ]
+        assert "parameter" not in case or case["parameter"] in [each.parameter for each in result.error.details]
     else:
         assert {name: result.result[name] for name in case["expect"]} == case["expect"]
 

@@ -143,8 +143,6 @@ def test_dev_keeps_its_calls_across_restarts(project):
 def test_help_imports_nothing_heavy():
     code = "import sys; from callyard.cli.main import main;"
     code += "main(['--help'], standalone_mode=False); print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "worker" in loaded
     assert not {"pydantic", "redis", "celery", "rich"}.intersection(loaded)

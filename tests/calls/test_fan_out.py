@@ -24,9 +24,7 @@ def test_map_as_completed_and_with_items_of_their_own(client):
 
 def test_map_reads_an_endless_iterator_within_its_window_and_cancels_the_rest(client):
     counter = itertools.count()
-    results = client.map(
-        "nap", ({"seconds": 0 if n < 5 else 20} for n in counter), window=10, caller="endless"
-    )
+    results = client.map("nap", ({"seconds": 0 if n < 5 else 20} for n in counter), window=10, caller="endless")
     assert all(result.ok for result in itertools.islice(results, 5))
     results.close()
     pulled = next(counter)
@@ -82,9 +80,7 @@ def test_async_map_gives_results_while_its_input_waits_for_them(fleet):
 def test_map_waits_out_a_full_queue(fleet, monkeypatch):
     monkeypatch.setenv("CALLYARD_MAX_QUEUE_DEPTH", str(100))
     with Client(fleet.server.url) as client:
-        assert [each.result for each in client.map("add", ({"a": n, "b": 0} for n in range(400)))] == list(
-            range(400)
-        )
+        assert [each.result for each in client.map("add", ({"a": n, "b": 0} for n in range(400)))] == list(range(400))
 
 
 def test_batch_pipes_results_and_advances_without_its_producer(fleet):
@@ -100,13 +96,7 @@ def test_batch_pipes_results_and_advances_without_its_producer(fleet):
         batch = other.get_batch(id)
         results = batch.wait()
         assert [results[0].result, results[1].result["text"], results[3].result] == [12, "$sum", 12]
-        assert batch.progress().model_dump() == {
-            "total": 4,
-            "finished": 4,
-            "succeeded": 4,
-            "failed": 0,
-            "running": 0,
-        }
+        assert batch.progress().model_dump() == {"total": 4, "finished": 4, "succeeded": 4, "failed": 0, "running": 0}
 
 
 @pytest.mark.parametrize(

@@ -24,19 +24,11 @@ def test_lasting_failure_is_not_retried(client):
 
 
 def test_retries_run_out_and_the_operator_sees_each_attempt(client):
-    result = client.call(
-        "flaky", {"failures": 9, "how": "server_error"}, caller="exhausted", context={"a": 1}
-    )
-    assert (result.error.type, result.error.cause, result.attempts) == (
-        "max_retries_exceeded",
-        "server_error",
-        3,
-    )
+    result = client.call("flaky", {"failures": 9, "how": "server_error"}, caller="exhausted", context={"a": 1})
+    assert (result.error.type, result.error.cause, result.attempts) == ("max_retries_exceeded", "server_error", 3)
     assert not result.error.retryable
     (failed,) = client.bind(caller="exhausted").failed()
-    assert [(each.attempt, each.error.type) for each in failed.attempts] == [
-        (n, "server_error") for n in (1, 2, 3)
-    ]
+    assert [(each.attempt, each.error.type) for each in failed.attempts] == [(n, "server_error") for n in (1, 2, 3)]
     assert "everyday.py" in failed.attempts[0].traceback
     assert "everyday.py" not in result.model_dump_json()
     again = client.retry(result.id)
@@ -71,12 +63,7 @@ def test_retry_after_is_waited_out_in_the_ledger(client):
 )
 def test_at_most_once_call_is_never_started_again(client, how, type, cause):
     result = client.call("pay", {"how": how})
-    assert (result.error.type, result.error.cause, result.error.retryable, result.attempts) == (
-        type,
-        cause,
-        False,
-        1,
-    )
+    assert (result.error.type, result.error.cause, result.error.retryable, result.attempts) == (type, cause, False, 1)
 
 
 @given(st.integers(1, 10_000), st.floats(0, 100), st.floats(0, 1000), st.none() | st.floats())

@@ -44,9 +44,7 @@ def test_limits_for_each_caller_leave_others_free(client):
     throttled = [client.submit("rated_each", caller="a", priority=50).id for _ in range(3)]
     assert client.call("rated_each", caller="b").ok
     assert {client.cancel(id).attempts for id in throttled} == {0}
-    spans = [
-        each.result for each in client.map("one_each", (Call({"seconds": 0.3}, caller=c) for c in "abab"))
-    ]
+    spans = [each.result for each in client.map("one_each", (Call({"seconds": 0.3}, caller=c) for c in "abab"))]
     assert (most_at_once(spans[::2]), most_at_once(spans[1::2]), most_at_once(spans)) == (1, 1, 2)
 
 

@@ -30,9 +30,7 @@ def parse_arguments():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", nargs="+", choices=FAULTS, metavar="FAULT", help=", ".join(FAULTS))
     parser.add_argument("--lease", type=float, default=Settings.model_fields["lease"].default)
-    parser.add_argument(
-        "--patience", type=float, default=60, help="seconds without a result that mean a loss"
-    )
+    parser.add_argument("--patience", type=float, default=60, help="seconds without a result that mean a loss")
     return parser.parse_args()
 
 
@@ -57,9 +55,7 @@ def strike(fleet, faults, calls):
             sent[f"p{n}"] += count
         # Replies are lost as the calls are sent, and the other faults come once tools are at work.
         if fault != "lose_replies":
-            wait_until(
-                lambda size=size: fleet.effects.journal.stat().st_size > size + calls // len(faults) * 20, 10
-            )
+            wait_until(lambda size=size: fleet.effects.journal.stat().st_size > size + calls // len(faults) * 20, 10)
             time.sleep(fleet.chance.uniform(0, 0.1))
         print(f"{number:4} {fault}", flush=True)
         getattr(fleet, fault)()
@@ -104,10 +100,7 @@ def stop_workers(fleet, patience):
     for worker in fleet.workers:
         worker.process.wait(60)
     for log in fleet.rig.folder.glob("worker-*.log"):
-        if any(
-            sign in log.read_text()
-            for sign in ("The ledger failed", "Upkeep failed", "Exception in callback")
-        ):
+        if any(sign in log.read_text() for sign in ("The ledger failed", "Upkeep failed", "Exception in callback")):
             yield f"a worker logged an internal error: {log}"
 
 
@@ -130,9 +123,7 @@ def run(rig, options):
 
     endings = {row["tag"]: row["error"]["type"] if row["error"] else "success" for row in results}
     ends = Counter(each.tag for each in effects if each.event == "end")
-    print(
-        f"{len(tags):,} calls and {len(faults)} faults in {time.monotonic() - began:.0f} s, seed {options.seed}"
-    )
+    print(f"{len(tags):,} calls and {len(faults)} faults in {time.monotonic() - began:.0f} s, seed {options.seed}")
     print("faults:", dict(Counter(faults)))
     print("results:", dict(Counter(endings.values())))
     print("ran to their end more than once, as they may:", sum(count > 1 for count in ends.values()))
@@ -145,9 +136,7 @@ def main():
         problems = run(rig, options)
     if not problems:
         shutil.rmtree(folder)
-        print(
-            "PASSED: none lost, one final result each, no at_most_once call started twice, no key left over"
-        )
+        print("PASSED: none lost, one final result each, no at_most_once call started twice, no key left over")
         return 0
     for kind, count in Counter(problem.partition(":")[0] for problem in problems).items():
         print(f"{count:,} x {next(each for each in problems if each.startswith(kind))}")

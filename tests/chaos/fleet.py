@@ -48,9 +48,7 @@ class Producer:
         self.output = folder / f"{name}.jsonl"
         command = [sys.executable, "-m", "tests.chaos.producer", url, name, str(seed)]
         with self.output.open("wb") as output:
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=output, bufsize=0, cwd=ROOT
-            )
+            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, bufsize=0, cwd=ROOT)
 
     def send(self, count):
         with suppress(BrokenPipeError):  # the verdict reports its exit
@@ -74,8 +72,7 @@ class Fleet:
         for worker in self.workers:
             worker.wait_ready()
         self.producers = [
-            rig.own(Producer(relay.url, f"p{n}", seed, rig.folder))
-            for n, relay in enumerate(self.relays[workers:])
+            rig.own(Producer(relay.url, f"p{n}", seed, rig.folder)) for n, relay in enumerate(self.relays[workers:])
         ]
 
     def kill_worker(self):
@@ -162,11 +159,7 @@ class Fleet:
         return runners[int(draw * len(runners))]
 
     def _runners(self, condition=None):
-        places = {
-            each.pid: (each, place)
-            for place, worker in enumerate(self.workers)
-            for each in worker.descendants()
-        }
+        places = {each.pid: (each, place) for place, worker in enumerate(self.workers) for each in worker.descendants()}
         return [places[each.pid] for each in filter(condition, self.effects.latest()) if each.pid in places]
 
     def _pause(self, most=1.5):

@@ -102,9 +102,7 @@ def main():
         worker = rig.worker(server.url, "tests.toolboxes.everyday:tools")
         verdicts = list(growth(asyncio.run(soak(worker, server, options.seconds, options.rate))))
         for name, warm, last, is_flat in verdicts:
-            print(
-                f"{name}: {warm:.1f} MB once warm, {last:.1f} MB at the end: {'flat' if is_flat else 'GROWS'}"
-            )
+            print(f"{name}: {warm:.1f} MB once warm, {last:.1f} MB at the end: {'flat' if is_flat else 'GROWS'}")
         eventually(lambda: not server.redis.keys(keys.CALL + "*"), kept + 30, "every result expires")
         problems = Snapshot(server.redis).problems()
         print(

@@ -41,9 +41,7 @@ def test_no_call_is_lost_or_doubled_under_every_kind_of_fault(tmp_path):
 @pytest.mark.ci
 @pytest.mark.timeout(400)
 def test_chaos_fails_without_fencing(tmp_path):
-    mutant = without(
-        tmp_path, "exchange.lua", " and call.worker == request.worker and call.attempt == attempt", ""
-    )
+    mutant = without(tmp_path, "exchange.lua", " and call.worker == request.worker and call.attempt == attempt", "")
     arguments = "--calls=1500 --faults=3 --lease=1.5 --patience=8 --only freeze_worker_past_its_lease"
     run = chaos(tmp_path, arguments, PYTHONPATH=mutant)
 
@@ -55,9 +53,7 @@ def test_chaos_fails_without_fencing(tmp_path):
 @pytest.mark.timeout(400)
 def test_chaos_fails_without_the_rescuer(tmp_path):
     mutant = without(tmp_path, "beat.lua", "rescue(renew())", "renew()")
-    run = chaos(
-        tmp_path, "--calls=1000 --faults=2 --lease=1.5 --patience=5 --only kill_worker", PYTHONPATH=mutant
-    )
+    run = chaos(tmp_path, "--calls=1000 --faults=2 --lease=1.5 --patience=5 --only kill_worker", PYTHONPATH=mutant)
 
     assert run.returncode == 1
     assert " x lost: " in run.stdout, run.stdout + run.stderr

@@ -80,7 +80,5 @@ class Image:
 def _gather_wheels(folder):
     """The build has no network, so what it installs is fetched beforehand."""
     wanted = [f"{ROOT}[flower]", "httpx", "hatchling"]
-    subprocess.run(
-        [sys.executable, "-m", "pip", "wheel", "--quiet", "--wheel-dir", folder, *wanted], check=True
-    )
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--wheel-dir", folder, *wanted], check=True)
     return folder

@@ -104,9 +104,7 @@ class Container(Process):
         self.bundle.mkdir()
         self.log_path = self.bundle / "log"
         self._runc = ["runc", "--root", str(self.bundle / "state")]
-        (self.bundle / "config.json").write_text(
-            json.dumps(_spec(self.name, service, image, mounts, network))
-        )
+        (self.bundle / "config.json").write_text(json.dumps(_spec(self.name, service, image, mounts, network)))
         self._launch([*self._runc, "run", "--bundle", str(self.bundle), self.name])
 
     @property

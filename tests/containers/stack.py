@@ -26,9 +26,7 @@ class Stack:
         service = self.services[name] | changes
         image = self._built if "build" in service else self._stock
         volumes = [self._volume(each, service["user"]) for each in service.get("volumes", [])]
-        container = self._rig.own(
-            Container(self._rig.folder, service, image, [*volumes, *mounts], self._network)
-        )
+        container = self._rig.own(Container(self._rig.folder, service, image, [*volumes, *mounts], self._network))
         if "healthcheck" in service:
             eventually(container.is_healthy, timeout=90, what=f"{name} is healthy")
         return container

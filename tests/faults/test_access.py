@@ -61,7 +61,7 @@ def test_the_documented_acl_has_every_command_that_the_scripts_use():
     used = {f"+{name.lower()}" for name in re.findall(r"(?:run|bulk|pcall)\('([A-Z]+)'", source)}
 
     assert len(used) > 30
-    assert used - set(documented_acl()) == set()
+    assert used - {rule.partition("|")[0] for rule in documented_acl()} == set()
 
 
 @pytest.mark.parametrize("withheld", [None, pytest.param("info", marks=pytest.mark.ci)])
@@ -140,9 +140,7 @@ class Sentinel(Process):
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_calls_ride_out_a_sentinel_failover(yard, tmp_path, fault):
     master = yard.rig.server("--repl-diskless-sync-delay", 0, password="secret")
-    replica = yard.rig.server(
-        "--replicaof", "127.0.0.1", master.port, "--masterauth", "secret", password="secret"
-    )
+    replica = yard.rig.server("--replicaof", "127.0.0.1", master.port, "--masterauth", "secret", password="secret")
     eventually(lambda: replica.redis.info("replication")["master_link_status"] == "up")
     sentinels = [yard.rig.own(Sentinel(tmp_path, master)) for _ in range(3)]
     hosts = ",".join(f"127.0.0.1:{each.port}" for each in sentinels)

@@ -164,9 +164,7 @@ def test_lost_replies_double_no_call(yard, aside):
 def test_a_call_handed_to_an_idle_worker_runs_once_whatever_becomes_of_the_message(yard, fate):
     relay = yard.relay()
     yard.worker(url=relay.url, lease=PATIENT_LEASE)
-    eventually(
-        lambda: yard.client.call("work", {"tag": "warm"}) and yard.server.redis.exists(keys.OFFERS + "work")
-    )
+    eventually(lambda: yard.client.call("work", {"tag": "warm"}) and yard.server.redis.exists(keys.OFFERS + "work"))
     relay.stall_messages()
     id = yard.submit("work", "a")
     assert yard.final(id).attempts == 1

@@ -36,9 +36,7 @@ def test_a_nearly_full_redis_refuses_calls_and_a_full_one_still_lets_them_finish
     stored = []
     with pytest.raises(Overloaded, match="nearly full"):
         while len(stored) < 200:
-            stored.append(
-                yard.client.submit("fail", {"tag": "b", "ballast": "x" * 100_000}, countdown=600).id
-            )
+            stored.append(yard.client.submit("fail", {"tag": "b", "ballast": "x" * 100_000}, countdown=600).id)
     assert server.redis.info("memory")["used_memory"] < 16 * MIB
     assert len(server.redis.keys(keys.CALL + "*")) == 1 + len(stored)
     server.redis.config_set("maxmemory", "4mb")

@@ -16,9 +16,7 @@ ADD = '{"tool": "add", "arguments": {"a": 1, "b": 2}}\n'
 
 @pytest.fixture
 def run(fleet, tmp_path):
-    return lambda *arguments, **options: callyard(
-        "run", *arguments, "--url", fleet.server.url, cwd=tmp_path, **options
-    )
+    return lambda *arguments, **options: callyard("run", *arguments, "--url", fleet.server.url, cwd=tmp_path, **options)
 
 
 def results(text):
@@ -27,9 +25,12 @@ def results(text):
 
 def test_bad_rows_keep_their_places_and_the_rest_run(run):
     ran = run("-", input=f'{ADD}\n{{"tool": "add", \n{{"tool": "ad"}}\n{ADD}')
-    assert [
-        (each["index"], each["line"], each["result"] or each["error"]["type"]) for each in results(ran.stdout)
-    ] == [(0, 1, 3), (1, 3, "validation"), (2, 4, "not_found"), (3, 5, 3)]
+    assert [(each["index"], each["line"], each["result"] or each["error"]["type"]) for each in results(ran.stdout)] == [
+        (0, 1, 3),
+        (1, 3, "validation"),
+        (2, 4, "not_found"),
+        (3, 5, 3),
+    ]
     assert ran.returncode == 1
     assert ran.stderr.endswith("2 succeeded, 2 failed.\n  validation: 1\n  not_found: 1\n")
 
@@ -119,8 +120,6 @@ def test_the_documented_examples_run(tmp_path):
     examples = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/files.md").read_text(), re.S)
     command = f'callyard() {{ {shlex.quote(sys.executable)} -m callyard "$@"; }}\n'
     (tmp_path / "workers").symlink_to(ROOT / "workers")
-    ran = subprocess.run(
-        ["sh", "-ec", command + "".join(examples)], cwd=tmp_path, capture_output=True, text=True
-    )
+    ran = subprocess.run(["sh", "-ec", command + "".join(examples)], cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert ran.stderr.count(" 0 failed.") == "".join(examples).count("callyard run")

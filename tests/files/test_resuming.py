@@ -46,9 +46,7 @@ def stop_at(process, output, size, how=signal.SIGKILL):
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", pytest.param("out.csv", marks=pytest.mark.ci)])
-def test_killed_at_random_points_each_row_runs_once_and_is_written_once_in_order(
-    server, start, tmp_path, name
-):
+def test_killed_at_random_points_each_row_runs_once_and_is_written_once_in_order(server, start, tmp_path, name):
     rows, chance, output = 1500, random.Random(name), tmp_path / name
     arguments = [write_rows(tmp_path, [0.02] * rows), "--tool", "stamp", "-o", output, "--url", server.url]
     ran_before, kept_before = successes(server), set(server.redis.scan_iter(f"{keys.CALL}*"))

@@ -117,9 +117,7 @@ def test_a_point_before_three_digits_is_decimal_until_a_decimal_comma_is_seen():
         numbers.plain("59.913", whole=False)
 
 
-@given(
-    st.dates().filter(lambda day: day.year >= 1000), st.sampled_from(["dmy", "mdy"]), st.sampled_from("./-")
-)
+@given(st.dates().filter(lambda day: day.year >= 1000), st.sampled_from(["dmy", "mdy"]), st.sampled_from("./-"))
 def test_a_date_is_read_rightly_or_refused_and_never_refused_once_its_order_is_named(day, order, mark):
     parts = {"d": day.day, "m": day.month, "y": day.year}
     written = mark.join(str(parts[each]) for each in order)

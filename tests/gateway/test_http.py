@@ -180,14 +180,10 @@ def test_openapi_describes_what_every_route_gives(api):
         schema = part["content"]["application/json"]["schema"] | {"components": document["components"]}
         return jsonschema_rs.is_valid(schema, value)
 
-    operations = [
-        (path, method, each) for path, item in document["paths"].items() for method, each in item.items()
-    ]
+    operations = [(path, method, each) for path, item in document["paths"].items() for method, each in item.items()]
     assert len(operations) == 12
     for path, method, operation in sorted(operations, key=lambda each: each[0].endswith("cancel")):
-        assert re.findall(r"{(\w+)}", path) == [
-            p["name"] for p in operation["parameters"] if p["in"] == "path"
-        ]
+        assert re.findall(r"{(\w+)}", path) == [p["name"] for p in operation["parameters"] if p["in"] == "path"]
         body = bodies.get(operation["operationId"])
         assert fits(operation["requestBody"], body) if body else "requestBody" not in operation
         query = {p["name"]: "openai" for p in operation["parameters"] if p["in"] == "query" and p["required"]}

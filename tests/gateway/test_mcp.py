@@ -95,14 +95,10 @@ async def cancels(host, client):
     async def hear(*_):
         started.set()
 
-    calling = asyncio.create_task(
-        host.call_tool("steps", {"count": 100, "seconds": 0.2}, progress_callback=hear)
-    )
+    calling = asyncio.create_task(host.call_tool("steps", {"count": 100, "seconds": 0.2}, progress_callback=hear))
     await started.wait()
     calling.cancel()
-    (id,) = {
-        event.call_id for event in client.bind(caller="carol").audit(after=before) if event.tool == "steps"
-    }
+    (id,) = {event.call_id for event in client.bind(caller="carol").audit(after=before) if event.tool == "steps"}
     assert (await asyncio.to_thread(client.wait, id, 15)).error.type == "cancelled"
 
 
@@ -158,9 +154,7 @@ async def test_key_in_meta_names_one_call(mcp_http):
 
 @pytest.mark.parametrize("era", ERAS)
 @pytest.mark.parametrize("approver", [None, "bobs-boss"])
-async def test_host_without_the_right_is_not_asked_and_waits_for_someone_else(
-    mcp_http, client, era, approver
-):
+async def test_host_without_the_right_is_not_asked_and_waits_for_someone_else(mcp_http, client, era, approver):
     person = Person(reply("allow"))
     async with over_http(mcp_http, "ada", approver, mode=era, elicitation_callback=person) as host:
         calling = asyncio.create_task(host.call_tool("refund", REFUND))
@@ -245,9 +239,7 @@ def speak():
 
     def speak(tool, arguments, *options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        server = subprocess.Popen(
-            [sys.executable, "-m", "callyard", "mcp", *options], cwd=ROOT, text=True, **pipes
-        )
+        server = subprocess.Popen([sys.executable, "-m", "callyard", "mcp", *options], cwd=ROOT, text=True, **pipes)
         started.append(server)
         call = {"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
         for message in (HELLO, {"method": "notifications/initialized"}, call):
@@ -272,9 +264,7 @@ def test_signal_stops_stdio_and_cancels_its_calls(speak, client):
 
 @pytest.mark.ci
 def test_nothing_but_protocol_is_on_standard_output(speak):
-    server = speak(
-        "misbehave", {"how": "print"}, "--local", "tests.toolboxes.everyday:tools", "--tools", "mis*"
-    )
+    server = speak("misbehave", {"how": "print"}, "--local", "tests.toolboxes.everyday:tools", "--tools", "mis*")
     replies = [json.loads(server.stdout.readline()) for _ in range(2)]
     assert replies[1]["result"]["content"][0]["text"] == "fine"
     rest, errors = server.communicate(timeout=60)

@@ -76,9 +76,7 @@ def test_long_polls_are_bounded_freed_by_hanging_up_and_answered_at_shutdown(rig
 def test_full_queue_is_429_and_lost_redis_is_503(rig):
     server = rig.server()
     rig.worker(server.url, "tests.toolboxes.everyday:tools").close()
-    api = start(
-        rig, "serve", server.url, env={"CALLYARD_MAX_QUEUE_DEPTH": "1", "CALLYARD_UNAVAILABLE_AFTER": "1"}
-    )
+    api = start(rig, "serve", server.url, env={"CALLYARD_MAX_QUEUE_DEPTH": "1", "CALLYARD_UNAVAILABLE_AFTER": "1"})
     assert api.call("ada", "echo", wait=0).status_code == 202
     full = api.call("ada", "echo", wait=0)
     assert (refusal(full), full.headers["Retry-After"]) == ((429, "overloaded"), "1")
@@ -94,9 +92,7 @@ def test_low_descriptor_limit_is_raised_as_far_as_it_goes(rig, client):
     assert "room for only 300 open requests" in api.logs()
     id = api.call("ada", "refund", REFUND, wait=0).json()["id"]
     with ExitStack() as stack:
-        polls = [
-            stack.enter_context(api.open(head("ada", "GET", f"/v1/calls/{id}?wait=100"))) for _ in range(300)
-        ]
+        polls = [stack.enter_context(api.open(head("ada", "GET", f"/v1/calls/{id}?wait=100"))) for _ in range(300)]
         eventually(lambda: is_full(api))
         client.approve(id)
         assert sum(each.recv(4096).startswith(b"HTTP/1.1 200") for each in polls) == 300

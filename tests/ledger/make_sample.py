@@ -36,10 +36,7 @@ def populate(puppets):
                 puppets.exchange("old", [(outcome, text)])
 
     schema = {"type": "object", "properties": {"tag": {"type": "string"}}}
-    specs = [
-        ToolSpec(name=name, parameters=schema, options=ToolOptions(approval=name == "gated"))
-        for name in WANTS
-    ]
+    specs = [ToolSpec(name=name, parameters=schema, options=ToolOptions(approval=name == "gated")) for name in WANTS]
     puppets.run(ledger.publish, specs)
     puppets.beat("old")
     run(

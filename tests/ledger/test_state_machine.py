@@ -97,9 +97,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def submit_refused(self):
-        self.puppets.submit(
-            self.record({"tool": "plain"}, error=FAILURE.model_dump_json(), error_type="execution")
-        )
+        self.puppets.submit(self.record({"tool": "plain"}, error=FAILURE.model_dump_json(), error_type="execution"))
 
     @rule(first=drafts, second=drafts, link=st.sampled_from(["feeds", "precedes", "pipes"]), arguments=texts)
     def submit_batch(self, first, second, link, arguments="{}"):
@@ -116,9 +114,7 @@ class Machine(RuleBasedStateMachine):
     def exchange(self, worker, ends, room):
         held, before = self.held[worker], self.now.calls
         attempts = list(held.items())[: len(ends)]
-        reports = [
-            as_report(before[id], attempt, end) for (id, attempt), end in zip(attempts, ends, strict=False)
-        ]
+        reports = [as_report(before[id], attempt, end) for (id, attempt), end in zip(attempts, ends, strict=False)]
         wants = [want(tool, room) for tool in WANTS]
         reply = self.puppets.exchange(worker, reports, wants)
         assert (reply is None) == (worker not in self.now.workers)

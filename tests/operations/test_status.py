@@ -32,9 +32,7 @@ def samples(text):
 @contextmanager
 def running(*arguments):
     """A command that does not end by itself, and its output."""
-    with subprocess.Popen(
-        [sys.executable, "-m", "callyard", *arguments], stdout=subprocess.PIPE, text=True
-    ) as run:
+    with subprocess.Popen([sys.executable, "-m", "callyard", *arguments], stdout=subprocess.PIPE, text=True) as run:
         try:
             yield run
         finally:

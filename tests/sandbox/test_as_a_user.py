@@ -25,7 +25,5 @@ def test_the_sandbox_holds_for_a_plain_user():
     with tempfile.TemporaryDirectory() as home:
         os.chown(home, NOBODY, NOBODY)
         env = {"PATH": os.environ["PATH"], "HOME": home, "TMPDIR": home, "USER": "nobody"}
-        done = subprocess.run(
-            [sys.executable, "-c", AS_NOBODY], cwd=ROOT, env=env, capture_output=True, text=True
-        )
+        done = subprocess.run([sys.executable, "-c", AS_NOBODY], cwd=ROOT, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-2000:]

@@ -161,9 +161,7 @@ def test_closing_removes_all_scratch_space_however_deep_or_locked(tmp_path, monk
 def test_scratch_space_of_a_killed_worker_is_removed_and_that_of_a_live_one_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     live = scratch.ScratchRoot()
-    program = (
-        "import os, callyard.sandbox.scratch as s; s.ScratchRoot().new_folder(); os.kill(os.getpid(), 9)"
-    )
+    program = "import os, callyard.sandbox.scratch as s; s.ScratchRoot().new_folder(); os.kill(os.getpid(), 9)"
     subprocess.run([sys.executable, "-c", program], env={**os.environ, "TMPDIR": str(tmp_path)})
     assert len(os.listdir(tmp_path)) == 2
     scratch.ScratchRoot().close()

@@ -8,9 +8,7 @@ from callyard.sandbox.hosts import HostPattern, is_public, split_authority
 from callyard.sandbox.proxy import Request
 
 
-@pytest.mark.parametrize(
-    "address", ["8.8.8.8", "172.32.0.1", "2606:4700::1111", "::ffff:8.8.8.8", "64:ff9b::808:808"]
-)
+@pytest.mark.parametrize("address", ["8.8.8.8", "172.32.0.1", "2606:4700::1111", "::ffff:8.8.8.8", "64:ff9b::808:808"])
 def test_public_addresses_are_public(address):
     assert is_public(address)
 
@@ -50,9 +48,7 @@ def test_a_pattern_matches_only_what_it_names(pattern, authority, matches):
     assert HostPattern.parse(pattern).matches(*split_authority(authority)) is matches
 
 
-@pytest.mark.parametrize(
-    "pattern", ["", "*", "https://example.com", "example.com/a", "a.*.com", "a:0", "::1"]
-)
+@pytest.mark.parametrize("pattern", ["", "*", "https://example.com", "example.com/a", "a.*.com", "a:0", "::1"])
 def test_a_policy_refuses_what_is_not_a_host(pattern):
     with pytest.raises(ValidationError, match=r"is not a host\. Write"):
         Sandbox(network=[pattern])
@@ -69,15 +65,11 @@ def test_the_proxy_judges_the_host_and_not_the_user_name():
 
 
 def test_the_proxy_forwards_one_request_a_connection():
-    head = (
-        b"GET http://a.test:81?q HTTP/1.1\r\nHost: a\r\nConnection: keep-alive\r\nProxy-Connection: x\r\n\r\n"
-    )
+    head = b"GET http://a.test:81?q HTTP/1.1\r\nHost: a\r\nConnection: keep-alive\r\nProxy-Connection: x\r\n\r\n"
     assert Request.parse(head).head == b"GET /?q HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"
 
 
-@pytest.mark.parametrize(
-    "line", [b"GET / HTTP/1.1", b"GET ftp://a.test/ HTTP/1.1", b"CONNECT a:99999 HTTP/1.1"]
-)
+@pytest.mark.parametrize("line", [b"GET / HTTP/1.1", b"GET ftp://a.test/ HTTP/1.1", b"CONNECT a:99999 HTTP/1.1"])
 def test_the_proxy_refuses_what_is_not_a_proxy_request(line):
     with pytest.raises(ValueError, match="not a"):
         Request.parse(line + b"\r\n\r\n")

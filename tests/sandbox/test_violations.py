@@ -39,9 +39,7 @@ def test_the_message_names_the_file_but_not_its_folder():
     assert "/" not in message
 
 
-@pytest.mark.parametrize(
-    ("sandbox", "setting"), [(Sandbox(), "network"), (Sandbox(network=True), "tcp_ports")]
-)
+@pytest.mark.parametrize(("sandbox", "setting"), [(Sandbox(), "network"), (Sandbox(network=True), "tcp_ports")])
 def test_a_blocked_lookup_is_not_taken_for_a_network_error(sandbox, setting):
     assert explain(caused_by(NO_LOOKUP), sandbox).limit.name == setting
 

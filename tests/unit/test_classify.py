@@ -127,9 +127,7 @@ def test_http_status_decides(fetch, url, status, type, retryable):
 
 def test_retry_after_is_read_as_seconds_or_as_a_date(fetch, url):
     assert fetch(f"{url}/429?after=7").retry_after == 7
-    assert (
-        90 < fetch(f"{url}/503?after={quote(formatdate(time.time() + 120, usegmt=True))}").retry_after <= 120
-    )
+    assert 90 < fetch(f"{url}/503?after={quote(formatdate(time.time() + 120, usegmt=True))}").retry_after <= 120
     assert fetch(f"{url}/429?after=nan").retry_after is None
 
 

@@ -81,9 +81,7 @@ def test_secret_values_come_from_names_and_from_addresses():
     assert secret_values(env) == expected
 
 
-@pytest.mark.parametrize(
-    "spell", [str, quote, quote_plus, repr, json.dumps, lambda text: repr(text.encode())]
-)
+@pytest.mark.parametrize("spell", [str, quote, quote_plus, repr, json.dumps, lambda text: repr(text.encode())])
 def test_every_spelling_of_a_secret_is_scrubbed(spell):
     text = f"before {spell(SECRET)} after"
     expected = scrub(text, [SECRET])

@@ -54,12 +54,8 @@ class CallyardTool(BaseTool):
         return call_in_graph(self.remote, arguments, call_id)
 
     def _output(self, reply: Reply, call_id: str | None) -> Any:
-        blocks = [
-            {"type": "image", "base64": p["data"], "mime_type": p["media_type"]} for p in reply.pictures
-        ]
+        blocks = [{"type": "image", "base64": p["data"], "mime_type": p["media_type"]} for p in reply.pictures]
         content: Any = [{"type": "text", "text": reply.text}, *blocks] if blocks else reply.text
         if call_id is None:
             return content
-        return ToolMessage(
-            content, tool_call_id=call_id, name=self.name, status="error" if reply.error else "success"
-        )
+        return ToolMessage(content, tool_call_id=call_id, name=self.name, status="error" if reply.error else "success")

@@ -49,9 +49,7 @@ class RemoteTool:
         """Whether the gate would park this call. Nobody is asked about arguments that will be refused."""
         if not self.spec.options.approval:
             return False
-        return await (
-            portal.awaited(self._would_park(arguments)) if self._is_plain else self._would_park(arguments)
-        )
+        return await (portal.awaited(self._would_park(arguments)) if self._is_plain else self._would_park(arguments))
 
     async def call(self, arguments: Any, key: str | None = None) -> Result:
         return await self.client.call(self.spec.name, arguments, timeout=self._timeout, key=key)

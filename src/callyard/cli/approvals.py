@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--ask", is_flag=True, help="Ask about each waiting call in turn.")
 @click.option("--approve", metavar="ID", help="Let this call run.")
-@click.option(
-    "--always", is_flag=True, help="With --approve: also allow this caller's later calls to the tool."
-)
+@click.option("--always", is_flag=True, help="With --approve: also allow this caller's later calls to the tool.")
 @click.option("--deny", metavar="ID", help="Refuse this call.")
 @click.option("--reason", help="With --deny: what the model is told.")
 @click.option("--standing", is_flag=True, help="List the standing permissions.")
@@ -54,12 +52,7 @@ def approvals(
             if not client.revoke(revoke):
                 raise click.UsageError("There is no such permission. See --standing, and name its --caller.")
         else:
-            show(
-                client.approvals(),
-                ("id", "tool", "caller", "arguments", "expires"),
-                _row,
-                "No call is waiting.",
-            )
+            show(client.approvals(), ("id", "tool", "caller", "arguments", "expires"), _row, "No call is waiting.")
 
 
 def _row(call: "Approval") -> tuple[object, ...]:

@@ -33,12 +33,7 @@ def tools(format: "Format | None", forget: str | None, **server: Any) -> None:
         elif format:
             click.echo(json.dumps(client.tools(format), indent=2))
         else:
-            show(
-                client.tools(),
-                ("tool", "parameters", "description"),
-                _tool_row,
-                "No worker has published tools yet.",
-            )
+            show(client.tools(), ("tool", "parameters", "description"), _tool_row, "No worker has published tools yet.")
 
 
 def _tool_row(spec: "ToolSpec") -> tuple[str, str, str]:
@@ -56,13 +51,7 @@ def _tool_row(spec: "ToolSpec") -> tuple[str, str, str]:
 @click.option("--no-wait", is_flag=True, help="Queue it, and print its id.")
 @server_options
 def call(
-    tool: str,
-    arguments: str,
-    key: str | None,
-    caller: str | None,
-    timeout: float | None,
-    no_wait: bool,
-    **server: Any,
+    tool: str, arguments: str, key: str | None, caller: str | None, timeout: float | None, no_wait: bool, **server: Any
 ) -> None:
     """Run one call. JSON is its arguments, or - for standard input."""
     from callyard.approvals import terminal_approver
@@ -76,9 +65,7 @@ def call(
             if no_wait:
                 outcome = client.submit(tool, given, key=key, caller=caller)
             else:
-                outcome = client.call(
-                    tool, given, key=key, caller=caller, timeout=timeout, on_update=_mention
-                )
+                outcome = client.call(tool, given, key=key, caller=caller, timeout=timeout, on_update=_mention)
         except ValueError as error:
             raise click.UsageError(str(error)) from None
         _finish(outcome)

@@ -67,9 +67,7 @@ def connect(
     if local:
         from callyard import embedded
 
-        with embedded.local(
-            *local, sandbox=sandbox, env_file=env_file, data=data, approver=approver
-        ) as client:
+        with embedded.local(*local, sandbox=sandbox, env_file=env_file, data=data, approver=approver) as client:
             yield client
     else:
         from callyard.client.plain import Client

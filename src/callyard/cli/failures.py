@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 
 _tool_option = click.option("--tool", help="Only this tool's.")
 _type_option = click.option("--type", help="Only those with this error type.")
-_limit_option = click.option(
-    "--limit", default=100, show_default=True, type=click.IntRange(min=1), help="At most."
-)
+_limit_option = click.option("--limit", default=100, show_default=True, type=click.IntRange(min=1), help="At most.")
 
 
 @click.command()
@@ -29,9 +27,7 @@ def failed(tool: str | None, type: str | None, limit: int, verbose: bool, url: s
     """List failed calls, newest first."""
 
     def row(call: "FailedCall") -> tuple[object, ...]:
-        attempts = (
-            f"\n\nAttempt {each.attempt}: {each.traceback or each.error.message}" for each in call.attempts
-        )
+        attempts = (f"\n\nAttempt {each.attempt}: {each.traceback or each.error.message}" for each in call.attempts)
         message = call.error.message + ("".join(attempts) if verbose else "")
         return call.id, f"{call.at.astimezone():%m-%d %H:%M:%S}", call.tool, call.error.type, message
 

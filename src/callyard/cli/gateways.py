@@ -28,9 +28,7 @@ def _gateway_options(port: int) -> Callable[[F], F]:
         click.option("--caller", help="Whose calls these are. A tokens file names its own callers."),
         click.option("--tools", multiple=True, metavar="PATTERN", help='Offer only these, such as "shop.*".'),
         click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on."),
-        click.option(
-            "--port", type=click.IntRange(0, 65535), default=port, show_default=True, help="0 takes any."
-        ),
+        click.option("--port", type=click.IntRange(0, 65535), default=port, show_default=True, help="0 takes any."),
         click.option(
             "--tokens",
             type=click.Path(exists=True, dir_okay=False),
@@ -173,7 +171,6 @@ def _simple_tokens(caller: str | None, *, invent: bool) -> dict[str, "Token"]:
             tokens[name] = checked_token(variable, {"secret": secret, **fields})
     if not tokens:
         raise SetupError(
-            "A gateway always needs a token. Set CALLYARD_TOKEN, as from `openssl rand -hex 24`, "
-            "or give --tokens FILE."
+            "A gateway always needs a token. Set CALLYARD_TOKEN, as from `openssl rand -hex 24`, or give --tokens FILE."
         )
     return tokens

@@ -35,9 +35,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     Console().print(grid)
 
 
-def show(
-    models: Sequence[M], columns: Sequence[str], row: Callable[[M], Sequence[object]], empty: str = ""
-) -> None:
+def show(models: Sequence[M], columns: Sequence[str], row: Callable[[M], Sequence[object]], empty: str = "") -> None:
     if not sys.stdout.isatty():
         for model in models:
             click.echo(model.model_dump_json())
@@ -48,13 +46,7 @@ def show(
 
 
 def result_row(result: "Result") -> Sequence[object]:
-    text = (
-        result.error.message
-        if result.error
-        else json.dumps(result.result, ensure_ascii=False)
-        if result.ok
-        else ""
-    )
+    text = result.error.message if result.error else json.dumps(result.result, ensure_ascii=False) if result.ok else ""
     text = text if len(text) <= _MAX_CELL else f"{text[:_MAX_CELL]}... (pipe the output to get it all)"
     status = result.error.type if result.error else result.status
     return result.id, result.tool, status, text, result.attempts, f"{result.usage.seconds:.3f}"

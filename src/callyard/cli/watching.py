@@ -115,9 +115,7 @@ def metrics(url: str | None, host: str, port: int) -> None:
 @click.command()
 @click.argument("id", required=False)
 @click.option("--follow", "-f", is_flag=True, help="Go on printing events. With an ID, until that call ends.")
-@click.option(
-    "--limit", default=100, show_default=True, type=click.IntRange(min=1), help="The latest, without an ID."
-)
+@click.option("--limit", default=100, show_default=True, type=click.IntRange(min=1), help="The latest, without an ID.")
 @url_option
 def audit(id: str | None, follow: bool, limit: int, url: str | None) -> None:
     """Show the audit trail, oldest first: one call's events, or the latest."""

@@ -26,16 +26,12 @@ _log_level_option = click.option(
 @click.command()
 @_toolboxes
 @url_option
-@click.option(
-    "--queues", "-Q", multiple=True, metavar="NAME,...", help="Serve only the tools on these queues."
-)
+@click.option("--queues", "-Q", multiple=True, metavar="NAME,...", help="Serve only the tools on these queues.")
 @sandbox_option
 @env_file_option
 @_log_level_option
 @click.option("--path", multiple=True, hidden=True)
-@click.option(
-    "--tied", is_flag=True, hidden=True
-)  # to `callyard.local`, which reads one line: null or the error
+@click.option("--tied", is_flag=True, hidden=True)  # to `callyard.local`, which reads one line: null or the error
 def worker(
     toolboxes: tuple[str, ...],
     url: str | None,
@@ -69,11 +65,7 @@ def worker(
 @_log_level_option
 @click.option("--data", default=".callyard/dev", show_default=True, help="The folder where calls are kept.")
 def dev(
-    toolboxes: tuple[str, ...],
-    sandbox: "Level | None",
-    env_file: str | None,
-    log_level: str | None,
-    data: str,
+    toolboxes: tuple[str, ...], sandbox: "Level | None", env_file: str | None, log_level: str | None, data: str
 ) -> None:
     """Run a private server, a worker and, if it is installed, Flower, until stopped."""
     from callyard import embedded

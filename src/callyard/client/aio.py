@@ -74,9 +74,7 @@ class AsyncClient:
         if not self._is_view:
             await self._sessions.close_here()
 
-    def bind(
-        self, *, caller: str | None = None, context: Any = None, tools: Sequence[str] | None = None
-    ) -> Self:
+    def bind(self, *, caller: str | None = None, context: Any = None, tools: Sequence[str] | None = None) -> Self:
         """A view that lists and runs only `tools` (patterns like "shop.*"), and sees only `caller`'s calls."""
         view = copy.copy(self)
         view._scope, view._here, view._is_view = self._scope.narrowed(caller, context, tools), None, True
@@ -102,9 +100,7 @@ class AsyncClient:
         if on_update or self._approver:
             waiter.on_change = self._listener(on_update)
         try:
-            record = await (
-                waiter.future if timeout is None else self._within(timeout, session, waiter, sent)
-            )
+            record = await (waiter.future if timeout is None else self._within(timeout, session, waiter, sent))
         except BaseException as error:
             if not sent.digest and not isinstance(error, CallyardError | GeneratorExit):
                 session.cancel_soon([sent.id], _CANCELLED)
@@ -115,16 +111,12 @@ class AsyncClient:
     async def submit(self, tool: str, arguments: Any = None, **options: Unpack[CallOptions]) -> Result:
         """Store a call, and return it as it stands."""
         session, drafter = self._parts()
-        return as_result(
-            await session.submit(await drafter.confirmed(tool, arguments, options), to_end=False).future
-        )
+        return as_result(await session.submit(await drafter.confirmed(tool, arguments, options), to_end=False).future)
 
     async def result(self, id: str) -> Result:
         return await self._deliver(id, [await self._record(id)])
 
-    async def wait(
-        self, id: str, timeout: float | None = None, *, on_update: OnUpdate | None = None
-    ) -> Result:
+    async def wait(self, id: str, timeout: float | None = None, *, on_update: OnUpdate | None = None) -> Result:
         """The result once it is final, or as it stands at the timeout."""
         session = self._sessions.here()
         if self._is_view or not _could_be_id(id):
@@ -165,12 +157,7 @@ class AsyncClient:
         return providers.definitions(specs, format)
 
     async def answer(
-        self,
-        tool_calls: Any,
-        run: str | None = None,
-        *,
-        timeout: float | None = None,
-        **options: Unpack[CallOptions],
+        self, tool_calls: Any, run: str | None = None, *, timeout: float | None = None, **options: Unpack[CallOptions]
     ) -> list[Any]:
         """Run one provider's tool calls side by side, and give that provider's result items, in order.
 
@@ -307,9 +294,7 @@ class AsyncClient:
         ledger = self._sessions.here().ledger
         if call_id is not None:
             return [
-                each
-                for each in await audit.events_of(ledger, call_id)
-                if self._scope.shows(each.tool, each.caller)
+                each for each in await audit.events_of(ledger, call_id) if self._scope.shows(each.tool, each.caller)
             ]
         found = []
         async for event in audit.events_after(ledger, after) if after else audit.newest_first(ledger):
@@ -336,14 +321,10 @@ class AsyncClient:
         await session.catalog.refresh()
         return drafter
 
-    async def _window(
-        self, tool: str, ordered: bool, size: int, release: bool, options: CallOptions
-    ) -> Window:
+    async def _window(self, tool: str, ordered: bool, size: int, release: bool, options: CallOptions) -> Window:
         session, drafter = self._parts()
         on_change = self._listener()
-        return Window(
-            session, drafter, tool, options, ordered=ordered, size=size, release=release, on_change=on_change
-        )
+        return Window(session, drafter, tool, options, ordered=ordered, size=size, release=release, on_change=on_change)
 
     def _listener(self, on_update: OnUpdate | None = None) -> OnChange | None:
         approver, asked = self._approver, set[str]()
@@ -364,9 +345,7 @@ class AsyncClient:
             async with asyncio.timeout(timeout):
                 return await waiter.future
         message = f"The call did not finish within {timeout:g} s, so it was cancelled."
-        failure = Failure.of(
-            "cancelled", message, cause="timeout", limit=Limit(name="timeout", value=timeout)
-        )
+        failure = Failure.of("cancelled", message, cause="timeout", limit=Limit(name="timeout", value=timeout))
         session.send()
         return await self._filled(sent.id, await session.ledger.cancel([sent.id], failure))
 

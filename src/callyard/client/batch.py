@@ -108,9 +108,7 @@ class AsyncBatch:
         return await self._results(await self._sessions.here().ledger.read(self._ids))
 
     async def progress(self) -> BatchProgress:
-        counts = Counter(
-            record.status for record in self._whole(await self._sessions.here().ledger.read(self._ids))
-        )
+        counts = Counter(record.status for record in self._whole(await self._sessions.here().ledger.read(self._ids)))
         return BatchProgress(
             total=len(self._ids),
             finished=counts["success"] + counts["error"],

@@ -67,9 +67,7 @@ class Catalog:
             spec = ToolSpec.model_validate_json(self._published[name])
         else:
             if self._aliased is None:
-                self._aliased = {
-                    alias: name for name, alias in aliases(self.names()).items() if alias != name
-                }
+                self._aliased = {alias: name for name, alias in aliases(self.names()).items() if alias != name}
             return self.find(self._aliased[name]) if name in self._aliased else None
         entry = self._entries[name] = Entry(spec, Checker(name, spec.parameters, self._limits))
         return entry

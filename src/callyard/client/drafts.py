@@ -56,18 +56,14 @@ class Drafter:
 
     def find(self, tool: str) -> Entry | None:
         entry = self._catalog.find(tool)
-        return (
-            entry if entry and (not self._scope.patterns or self._scope.has_tool(entry.spec.name)) else None
-        )
+        return entry if entry and (not self._scope.patterns or self._scope.has_tool(entry.spec.name)) else None
 
     def names(self) -> list[str]:
         return list(filter(self._scope.has_tool, self._catalog.names()))
 
     def not_found(self, tool: str) -> Failure:
         if not self._catalog.names():
-            return Failure.of(
-                "not_found", "There are no tools yet: no worker has published any to this Redis."
-            )
+            return Failure.of("not_found", "There are no tools yet: no worker has published any to this Redis.")
         return not_found(tool, self.names())
 
     def blank(self, tool: str, entry: Entry | None, options: CallOptions) -> Record:

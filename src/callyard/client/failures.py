@@ -44,14 +44,10 @@ def failed_attempts(record: Record) -> list[Attempt]:
     ]
 
 
-async def list_failed(
-    ledger: Ledger, scope: Scope, tool: str | None, type: str | None, limit: int
-) -> list[FailedCall]:
+async def list_failed(ledger: Ledger, scope: Scope, tool: str | None, type: str | None, limit: int) -> list[FailedCall]:
     found: dict[str, FailedCall] = {}
     start = 0
-    while len(found) < limit and (
-        ids := await ledger.texts("ZREVRANGE", keys.FAILED, start, start + _PAGE - 1)
-    ):
+    while len(found) < limit and (ids := await ledger.texts("ZREVRANGE", keys.FAILED, start, start + _PAGE - 1)):
         start += _PAGE
         for record in await ledger.read(ids):
             if (

@@ -97,9 +97,7 @@ class Client:
     metrics = _waited(AsyncClient.metrics)
     audit = _waited(AsyncClient.audit)
 
-    def bind(
-        self, *, caller: str | None = None, context: Any = None, tools: Sequence[str] | None = None
-    ) -> Self:
+    def bind(self, *, caller: str | None = None, context: Any = None, tools: Sequence[str] | None = None) -> Self:
         view = copy.copy(self)
         view.aio = self.aio.bind(caller=caller, context=context, tools=tools)
         return view

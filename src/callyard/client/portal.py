@@ -36,9 +36,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     pid = os.getpid()
     if getattr(_inside, "pid", None) == pid:
         work.close()
-        raise RuntimeError(
-            "A plain Client cannot be used in an async approver or on_update. Use AsyncClient."
-        )
+        raise RuntimeError("A plain Client cannot be used in an async approver or on_update. Use AsyncClient.")
     loop = _loops.get(pid) or _start()
     ended: SimpleQueue[asyncio.Task[T]] = SimpleQueue()
     tasks: list[asyncio.Task[T]] = []

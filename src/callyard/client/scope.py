@@ -54,9 +54,7 @@ class Scope:
 
     def caller_for(self, caller: str | None) -> str | None:
         if self.caller_is_fixed and caller not in (None, self.caller):
-            raise ValueError(
-                f"This view is bound to the caller {self.caller!r}, and cannot act for {caller!r}."
-            )
+            raise ValueError(f"This view is bound to the caller {self.caller!r}, and cannot act for {caller!r}.")
         return self.caller if caller is None else checked_caller(caller)
 
     def context_for(self, context: Any) -> str | None:

@@ -22,9 +22,7 @@ if TYPE_CHECKING:
 SEND_CALLS, SEND_BYTES = 64, 2**20  # small enough that Redis and the workers start while we check the rest
 READ_CALLS = 500
 TICK = 0.1
-READ_AGAIN = (
-    5.0  # a waiter is woken; this catches overdue calls, and an outage that nothing else would notice
-)
+READ_AGAIN = 5.0  # a waiter is woken; this catches overdue calls, and an outage that nothing else would notice
 RECORD_BYTES = 400
 
 OnChange = Callable[["Waiter", Record], None]
@@ -47,16 +45,12 @@ class Waiter:
 
 
 def unknown_call(id: str) -> UnknownCall:
-    return UnknownCall(
-        f"There is no call {str(id)[:100]!r}. The id is wrong, or its result is no longer kept."
-    )
+    return UnknownCall(f"There is no call {str(id)[:100]!r}. The id is wrong, or its result is no longer kept.")
 
 
 def overloaded(reason: str, settings: Settings) -> Overloaded:
     if reason == "memory":
-        return Overloaded(
-            "Redis is nearly full, so nothing was stored. Try again later, or give it more memory."
-        )
+        return Overloaded("Redis is nearly full, so nothing was stored. Try again later, or give it more memory.")
     return Overloaded(
         f"The queue is at its limit of {settings.max_queue_depth:,} calls (CALLYARD_MAX_QUEUE_DEPTH), "
         "so nothing was stored. Try again later, or add workers."
@@ -209,11 +203,7 @@ class Session:
     def _on_overload(self, waiter: Waiter, reason: str) -> None:
         now = time.monotonic()
         self._last_progress = self._last_progress or now
-        if (
-            waiter.patient
-            and not waiter.future.done()
-            and now - self._last_progress < self.settings.unavailable_after
-        ):
+        if waiter.patient and not waiter.future.done() and now - self._last_progress < self.settings.unavailable_after:
             self.loop.call_later(2 * TICK, lambda: None if waiter.future.done() else self._queue(waiter))
         else:
             waiter.fail(overloaded(reason, self.settings))
@@ -238,9 +228,7 @@ class Session:
             waiter.future.set_result(record)
         else:
             if record.expires and record.status != "running":
-                waiter.read_at = min(
-                    waiter.read_at, time.monotonic() + max(TICK, record.expires / MICROSECONDS / 4)
-                )
+                waiter.read_at = min(waiter.read_at, time.monotonic() + max(TICK, record.expires / MICROSECONDS / 4))
             if waiter.on_change:
                 waiter.on_change(waiter, record)
 

@@ -9,12 +9,9 @@ from callyard.errors import CallyardError, Overloaded
 from callyard.results import Failure, Result
 
 _log = logging.getLogger(__name__)
-_NOT_RUN = Failure.of(
-    "temporary_unavailable", "The tools are overloaded, so this call did not run. Try again."
-)
+_NOT_RUN = Failure.of("temporary_unavailable", "The tools are overloaded, so this call did not run. Try again.")
 _LOST_TOUCH = Failure.of(
-    "outcome_unknown",
-    "Contact with the tools was lost. This call may have run, so check before you repeat it.",
+    "outcome_unknown", "Contact with the tools was lost. This call may have run, so check before you repeat it."
 )
 
 
@@ -46,6 +43,4 @@ async def _outcome(call: Coroutine[Any, Any, Result]) -> Result | CallyardError:
 def trouble_as_result(trouble: CallyardError) -> Result:
     """What a model is told. The operator gets the reason."""
     _log.warning("A tool call failed in the client: %s", trouble)
-    return Result(
-        id="", tool="", status="error", error=_NOT_RUN if isinstance(trouble, Overloaded) else _LOST_TOUCH
-    )
+    return Result(id="", tool="", status="error", error=_NOT_RUN if isinstance(trouble, Overloaded) else _LOST_TOUCH)

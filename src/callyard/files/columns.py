@@ -41,9 +41,7 @@ def columns_of(header: Header, parameters: Node, dialect: Dialect) -> list[Colum
         nodes = parameters.children(name)
         if any(node.forbidden for node in nodes):
             shown = shorten(name, 64)
-            advice = (
-                suggestion(name, parameters.names) or f" There are: {listing(parameters.names) or 'none'}."
-            )
+            advice = suggestion(name, parameters.names) or f" There are: {listing(parameters.names) or 'none'}."
             raise FileError(
                 f'The column "{shown}" is not a parameter.{advice} To leave it out, add --skip-column "{shown}".'
             )

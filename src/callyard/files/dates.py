@@ -42,9 +42,7 @@ def iso_date(cell: str, order: str | None, with_time: bool) -> str:
 def _year_first(match: re.Match[str], order: str | None) -> str:
     first, second, year = map(int, match.groups())
     if order is None and first != second and max(first, second) <= 12:
-        raise BadCell(
-            f'"{match[0]}" could have the day or the month first. Say which: --dates dmy or --dates mdy.'
-        )
+        raise BadCell(f'"{match[0]}" could have the day or the month first. Say which: --dates dmy or --dates mdy.')
     day, month = (first, second) if order == "dmy" or (order is None and first > 12) else (second, first)
     if order and month > 12:
         raise BadCell(f'"{match[0]}" does not go with --dates {order}. Write it like 2024-01-31.')

@@ -84,9 +84,7 @@ class Table:
         except csv.Error as error:
             raise ValueError(error) from None
         index, line, tool, _, _, error_type, _, _, _, id = cells
-        return Written(
-            int(index), int(line), tool, id.lstrip("'"), _Error(error_type) if error_type else None
-        )
+        return Written(int(index), int(line), tool, id.lstrip("'"), _Error(error_type) if error_type else None)
 
     def _lines(self, rows: Iterable[Sequence[object]]) -> bytes:
         text = io.StringIO()

@@ -87,9 +87,7 @@ class Job:
         status = os.fstat(1) if request.output == "-" else output.stat() if output.exists() else None
         if self.source.is_regular and status and os.path.samestat(status, self.source.status):
             raise FileError("The output is the input file. Write the results to another.")
-        to_file = (
-            request.output != "-" and (status is None or output.is_file()) and output.parent != Path("/dev")
-        )
+        to_file = request.output != "-" and (status is None or output.is_file()) and output.parent != Path("/dev")
         if request.resume and not (to_file and self.source.can_be_read_again):
             raise FileError("--resume needs a file to read and a file to write: FILE -o OUT.")
         if not to_file:
@@ -154,9 +152,7 @@ class Job:
                 self.tally.written += len(burst)
                 self.tally.errors.update(result.error.type for _, result in burst if result.error)
 
-    def _confirm_complete(
-        self, checkpoint: Checkpoint, content: Iterator[Row] | Steps, client: Client
-    ) -> None:
+    def _confirm_complete(self, checkpoint: Checkpoint, content: Iterator[Row] | Steps, client: Client) -> None:
         """A complete run keeps no identity, so its output is held against the input instead."""
         if self.source.status.st_mtime_ns > checkpoint.output.stat().st_mtime_ns:
             raise checkpoint.refusal("the input has changed since it was written")

@@ -20,9 +20,7 @@ Texts = Iterable[tuple[int, str]]
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _STEP_FIELDS = {"inputs", "after"}
 _WRAPPING_DEPTH, _WRAPPING_BYTES = 8, 2**20
-_SHAPES = (
-    'Expected {"tool": ..., "arguments": ...} or a provider\'s tool call. For bare arguments, add --tool.'
-)
+_SHAPES = 'Expected {"tool": ..., "arguments": ...} or a provider\'s tool call. For bare arguments, add --tool.'
 
 
 class _Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -102,9 +100,7 @@ def _envelope_row(line: int, fields: dict[str, Any]) -> Row:
         return bad_row(line, "", f'"tool" must be text. {_SHAPES}')
     others = fields.keys() - {"tool", "arguments", "id"}
     if misplaced := others & _STEP_FIELDS:
-        return bad_row(
-            line, tool, f'"{min(misplaced)}" belongs to a step. Write steps as {{"steps": [...]}}.'
-        )
+        return bad_row(line, tool, f'"{min(misplaced)}" belongs to a step. Write steps as {{"steps": [...]}}.')
     if misplaced := others & CallOptions.__optional_keys__:
         return bad_row(line, tool, f'A row cannot set "{min(misplaced)}". Leave it out.')
     if others and "arguments" not in fields:

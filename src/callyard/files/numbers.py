@@ -37,15 +37,9 @@ class Numbers:
             return reading or cell
         if by_point is None and by_comma:
             self._point_is_decimal = False
-        if (
-            by_point
-            and by_comma
-            and by_point != by_comma
-            and (whole or "," in word or not self._point_is_decimal)
-        ):
+        if by_point and by_comma and by_point != by_comma and (whole or "," in word or not self._point_is_decimal):
             raise BadCell(
-                f'"{word}" could be {by_point} or {by_comma}. '
-                "Name the decimal mark: --decimal '.' or --decimal ','."
+                f"\"{word}\" could be {by_point} or {by_comma}. Name the decimal mark: --decimal '.' or --decimal ','."
             )
         return by_point or by_comma or cell
 

@@ -39,9 +39,7 @@ def read(
                 raise FileError(f"{source.name}, line {second[0]}: Nothing may follow the object of steps.")
             return read_steps(source, *first, limits)
     except CutOff as error:
-        raise FileError(
-            f"{source.name}, line {error.line}: The JSON that starts here is not closed."
-        ) from None
+        raise FileError(f"{source.name}, line {error.line}: The JSON that starts here is not closed.") from None
     return json_rows(source, chain([first] if first else [], texts), "", limits)
 
 

@@ -91,9 +91,7 @@ class _Table:
         self._repeated_header = header.cells if self._width > 1 else None
 
     def rows(self, lines: Iterator[str], header_line: int) -> Iterator[Row]:
-        reader = csv.reader(
-            lines, delimiter=self._header.delimiter, skipinitialspace=self._padded, strict=True
-        )
+        reader = csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=self._padded, strict=True)
         while True:
             line = header_line + reader.line_num + 1
             try:
@@ -135,6 +133,4 @@ class _Table:
 
 def _quoting_problem(error: csv.Error, first: int, last: int) -> str:
     reach = f" It takes in the lines up to {last}, which did not run." if last > first else ""
-    return (
-        f'The quotes in this row do not pair up ({error}).{reach} Inside a quoted cell, write "" for a quote.'
-    )
+    return f'The quotes in this row do not pair up ({error}).{reach} Inside a quoted cell, write "" for a quote.'

@@ -73,9 +73,7 @@ class Guard:
         if b"origin" in headers:
             origin = headers[b"origin"].decode("latin-1")
             if origin.lower() not in self._rules.origins:
-                raise Refusal(
-                    "forbidden", f"The Origin {origin[:300]!r} is not allowed. Add it with --allow-origin."
-                )
+                raise Refusal("forbidden", f"The Origin {origin[:300]!r} is not allowed. Add it with --allow-origin.")
 
     def _grant(self, headers: dict[bytes, bytes]) -> Grant:
         scheme, _, secret = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
@@ -118,9 +116,7 @@ class Guard:
                     if not message.get("more_body"):
                         return bytes(body)
         except TimeoutError:
-            raise Refusal(
-                "too_slow", f"The body did not arrive within {self._rules.read_timeout:g} s."
-            ) from None
+            raise Refusal("too_slow", f"The body did not arrive within {self._rules.read_timeout:g} s.") from None
         raise ClientDisconnect
 
     def _check_size(self, size: int) -> None:

@@ -101,9 +101,7 @@ def _responses(operation: Operation, schemas: Json) -> Json:
 
 
 def _reply_schema(reply: TypeAdapter[Any], schemas: Json) -> Json:
-    found, shared = TypeAdapter.json_schemas(
-        [("reply", "serialization", reply)], ref_template=_SCHEMAS + "{model}"
-    )
+    found, shared = TypeAdapter.json_schemas([("reply", "serialization", reply)], ref_template=_SCHEMAS + "{model}")
     schemas.update(shared.get("$defs", {}))
     return found["reply", "serialization"]
 

@@ -38,15 +38,11 @@ class _Snapshot(Collector):
     def collect(self) -> Iterator[Metric]:
         fleet = self.metrics
         yield GaugeMetricFamily("callyard_workers", "Workers that hold a lease.", fleet.workers)
-        yield GaugeMetricFamily(
-            "callyard_queue_depth", "Calls that are neither running nor final.", fleet.queue_depth
-        )
+        yield GaugeMetricFamily("callyard_queue_depth", "Calls that are neither running nor final.", fleet.queue_depth)
         yield GaugeMetricFamily(
             "callyard_fleet_peak_concurrency", "The most calls held at once.", fleet.peak_concurrency
         )
-        yield CounterMetricFamily(
-            "callyard_dropped_messages", "Malformed Celery messages.", fleet.dropped_messages
-        )
+        yield CounterMetricFamily("callyard_dropped_messages", "Malformed Celery messages.", fleet.dropped_messages)
         for kind, name, field, meaning in _PER_TOOL:
             family = kind(f"callyard_{name}", meaning, labels=["tool"])
             for tool, figures in fleet.tools.items():

@@ -68,9 +68,7 @@ def result_item(call: ToolCall, result: Result, max_chars: int) -> dict[str, Any
             response = {"output" if result.ok else "error": result.result if is_whole_value else text}
             item = {"id": call.id, "name": call.name, "response": response}
             parts = [{"inline_data": {"mime_type": p["media_type"], "data": p["data"]}} for p in pictures]
-            return {
-                name: value for name, value in (item | {"parts": parts or None}).items() if value is not None
-            }
+            return {name: value for name, value in (item | {"parts": parts or None}).items() if value is not None}
 
 
 def _responses_image(picture: dict[str, str]) -> dict[str, Any]:

@@ -22,9 +22,7 @@ _SURELY_SMALL = 64
 class Workshop:
     """The tools of one toolbox that share one policy."""
 
-    def __init__(
-        self, tools: dict[str, Tool], sandbox: Sandbox, limits: JsonLimits, secrets: list[str]
-    ) -> None:
+    def __init__(self, tools: dict[str, Tool], sandbox: Sandbox, limits: JsonLimits, secrets: list[str]) -> None:
         self.tools, self.sandbox = tools, sandbox
         self.toolbox = next(iter(tools.values())).toolbox
         self._limits, self._secrets = limits, secrets
@@ -48,16 +46,12 @@ class Workshop:
             self._check_size(text)
         return scrub_json(text, self._secrets) if self._secrets else text
 
-    def failure(
-        self, error: BaseException, tool: Tool | None = None, arguments: bytes = b"{}"
-    ) -> tuple[str, str]:
+    def failure(self, error: BaseException, tool: Tool | None = None, arguments: bytes = b"{}") -> tuple[str, str]:
         """The failure's JSON, for the model, and a traceback, for the operator. Neither holds a secret."""
         if isinstance(error, Refused):
             failure = error.failure
         elif isinstance(error, SystemExit):
-            failure = Failure.of(
-                "execution", f"The tool exited with status {str(error.code)[:200]}, and no result."
-            )
+            failure = Failure.of("execution", f"The tool exited with status {str(error.code)[:200]}, and no result.")
         else:
             failure = explain(error, self.sandbox) or classify(error, tool.autoretry_for if tool else ())
         secrets = self._secrets + (secret_arguments(tool.spec.parameters, arguments) if tool else [])

@@ -68,8 +68,7 @@ def describe_import_error(target: str, error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(("<", ours, sys.base_prefix))
-        and "site-packages" not in frame.filename
+        if not frame.filename.startswith(("<", ours, sys.base_prefix)) and "site-packages" not in frame.filename
     ]
     place = f" ({os.path.relpath(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""
     if isinstance(error, SetupError):

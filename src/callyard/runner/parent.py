@@ -53,9 +53,7 @@ def why_not(target: str, error: BaseException, sandbox: Sandbox) -> str:
             "Toolbox(env=[...]), and set env_file=None in your settings class."
         )
     if failure := explain(error, sandbox):
-        return (
-            f"{message} {advice(failure)} Every tool's policy must allow the import: set it on the Toolbox."
-        )
+        return f"{message} {advice(failure)} Every tool's policy must allow the import: set it on the Toolbox."
     return f"{message} A toolbox sees only the variables that Toolbox(env=[...]) names, and what its Sandbox grants."
 
 

@@ -127,11 +127,7 @@ class Runner:
 
     def _report_progress(self, id: str, progress: dict[str, Any]) -> None:
         last_id, last_at = self._last_progress
-        if (
-            id == last_id
-            and monotonic() - last_at < _PROGRESS_EVERY
-            and progress["done"] != progress["total"]
-        ):
+        if id == last_id and monotonic() - last_at < _PROGRESS_EVERY and progress["done"] != progress["total"]:
             return
         self._last_progress = id, monotonic()
         progress["message"] = progress["message"] and str(progress["message"])[:1000]
@@ -166,9 +162,7 @@ class Runner:
             try:
                 try:
                     self._interruptible = True
-                    result = workshop.result(
-                        tool, tool.function(**workshop.keywords(tool, checker, arguments))
-                    )
+                    result = workshop.result(tool, tool.function(**workshop.keywords(tool, checker, arguments)))
                 finally:
                     self._interruptible = False
             except BaseException as raised:
@@ -249,9 +243,7 @@ class Runner:
         except BaseException as raised:
             error = raised
         del self._awaited[ticket]
-        spent, waited = (
-            self._meter.stop(reading) if reading and start == self._starts else (shared_since(began), True)
-        )
+        spent, waited = self._meter.stop(reading) if reading and start == self._starts else (shared_since(began), True)
         if error is None and not awaited.stopped:
             return self._send(wire.Done(ticket, spent, waited, result))
         failure, traceback = workshop.failure(error, tool, arguments) if error else ("", "")
@@ -259,8 +251,6 @@ class Runner:
         blocked = self._blocked_so_far() - awaited.blocked_before
         failed.held_up = not awaited.interrupted and blocked > (monotonic() - began) / 5
         # Cancelling a task stops neither the threads nor the subprocesses that it started.
-        may_linger = (
-            threading.active_count() > 1 or workshop.sandbox.subprocess or workshop.sandbox.level == "off"
-        )
+        may_linger = threading.active_count() > 1 or workshop.sandbox.subprocess or workshop.sandbox.level == "off"
         failed.spoiled = (awaited.stopped and may_linger) or isinstance(error, MemoryError)
         return self._send(failed)

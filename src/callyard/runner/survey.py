@@ -27,9 +27,7 @@ def survey(target: str) -> Survey:
     toolbox, module = load_toolbox(target)
     shelves: dict[int, Shelf] = {}
     for tool in toolbox.tools.values():
-        shelves.setdefault(id(tool.toolbox), Shelf(env=list(tool.toolbox.env), tools=[])).tools.append(
-            tool.spec
-        )
+        shelves.setdefault(id(tool.toolbox), Shelf(env=list(tool.toolbox.env), tools=[])).tools.append(tool.spec)
     if not shelves:
         return Survey(error=f"{target} has no tools. Decorate a function with `@tools.tool`.")
     folders = tuple(os.path.abspath(entry) for entry in sys.path)

@@ -16,9 +16,7 @@ _RECEIVE = 2**17
 class Channel(Generic[T]):
     """`far` is the other end, to be handed over and then closed. `on_end` hears of a hang-up or of garbage."""
 
-    def __init__(
-        self, frames: wire.Frames[T], on_messages: Callable[[list[T]], object], on_end: Callable[[], None]
-    ):
+    def __init__(self, frames: wire.Frames[T], on_messages: Callable[[list[T]], object], on_end: Callable[[], None]):
         self._loop = asyncio.get_running_loop()
         self.socket, self.far = socket.socketpair()
         self.far.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)

@@ -21,16 +21,12 @@ async def draw_up(
     for target, survey in zip(targets, surveys, strict=True):
         import_env = sorted({name for shelf in survey.shelves for name in shelf.env})
         if ours := {"CALLYARD_URL", "CALLYARD_WEBHOOK_SECRET"}.intersection(import_env):
-            raise SetupError(
-                f"{target} asks for {min(ours)}, which tools may never see. Take it out of env=[...]."
-            )
+            raise SetupError(f"{target} asks for {min(ours)}, which tools may never see. Take it out of env=[...].")
         for shelf in survey.shelves:
             by_policy: defaultdict[Sandbox, list[ToolSpec]] = defaultdict(list)
             for spec in shelf.tools:
                 if spec.name in homes:
-                    raise SetupError(
-                        f"{homes[spec.name]} and {target} both have {spec.name}. Give one a namespace."
-                    )
+                    raise SetupError(f"{homes[spec.name]} and {target} both have {spec.name}. Give one a namespace.")
                 homes[spec.name] = target
                 all_queues.add(spec.options.queue)
                 spec.options.sandbox = _at_level(spec.options.sandbox, level)
@@ -41,9 +37,7 @@ async def draw_up(
                 for sandbox, tools in by_policy.items()
             ]
     if unknown := set(queues) - all_queues:
-        raise SetupError(
-            f"No tool uses the queue {min(unknown)!r}. The queues are: {', '.join(sorted(all_queues))}."
-        )
+        raise SetupError(f"No tool uses the queue {min(unknown)!r}. The queues are: {', '.join(sorted(all_queues))}.")
     return charters
 
 

@@ -115,9 +115,7 @@ class Courier:
             async with self._connections, asyncio.timeout(ANSWER_WITHIN):
                 body = body_of(event)
                 headers = self._endpoint.headers(f"msg_{event.id}", body, time.time())
-                async with self._http.stream(
-                    "POST", self._endpoint.url, content=body, headers=headers
-                ) as response:
+                async with self._http.stream("POST", self._endpoint.url, content=body, headers=headers) as response:
                     async for _ in response.aiter_raw():  # to the end, so that the connection is kept
                         if response.num_bytes_downloaded > _MAX_ANSWER:
                             break

@@ -143,9 +143,7 @@ class Crew:
 
     def _give_plain(self, now: float) -> bool:
         seats, size = self._seats(), self._parcel_size()
-        runner = (
-            self.parent.lend(self, min(seats, math.ceil(len(self.waiting) / size))) if seats > 0 else None
-        )
+        runner = self.parent.lend(self, min(seats, math.ceil(len(self.waiting) / size))) if seats > 0 else None
         if runner:
             self._give(runner, size, now)
         return runner is not None

@@ -56,9 +56,7 @@ class Dispatcher:
                 await self.ledger.leave(self.name)
         except (TimeoutError, CallyardError):
             if self.reports.unsent or self._exchanging:
-                log.error(
-                    "Redis is away. The calls that this worker held will run again once its lease lapses."
-                )
+                log.error("Redis is away. The calls that this worker held will run again once its lease lapses.")
         await self._bell.close()
         await self.ledger.link.close()
 
@@ -140,9 +138,7 @@ class Dispatcher:
         unknown = beat.held - self.reports.jobs.keys() - {outcome.id for outcome, _, _ in self.reports.unsent}
         if unknown:  # the reply or message that brought them was lost
             attempts = {record.id: record.attempt for record in await self.ledger.read(list(unknown))}
-            self.reports.unsent += [
-                (Outcome(id, attempts.get(id, 0), "unstarted"), "", None) for id in unknown
-            ]
+            self.reports.unsent += [(Outcome(id, attempts.get(id, 0), "unstarted"), "", None) for id in unknown]
         self._hot |= {tool: None for tool in beat.pending if tool in self.floor.crews}
         self._must_exchange |= beat.has_timers
         if beat.has_followups:
@@ -211,10 +207,7 @@ class Dispatcher:
         if at < self._timer_at - 0.002:
             if self._timer:
                 self._timer.cancel()
-            self._timer, self._timer_at = (
-                asyncio.get_running_loop().call_later(seconds + 0.001, self._on_timer),
-                at,
-            )
+            self._timer, self._timer_at = (asyncio.get_running_loop().call_later(seconds + 0.001, self._on_timer), at)
 
     def _on_timer(self) -> None:
         self._timer, self._timer_at, self._must_exchange = None, float("inf"), True

@@ -36,14 +36,10 @@ class Floor:
 
     async def open(self, charters: Sequence[Charter], broker: Broker) -> None:
         self.parents = [Parent(charter, self, broker) for charter in charters]
-        for error in await asyncio.gather(
-            *(parent.start() for parent in self.parents), return_exceptions=True
-        ):
+        for error in await asyncio.gather(*(parent.start() for parent in self.parents), return_exceptions=True):
             if error:
                 raise error
-        self.crews = {
-            spec.name: Crew(spec, parent) for parent in self.parents for spec in parent.charter.tools
-        }
+        self.crews = {spec.name: Crew(spec, parent) for parent in self.parents for spec in parent.charter.tools}
 
     async def drain(self, until: Callable[[], float]) -> None:
         """Finish what is running while time allows, then kill the rest. `until` may move."""

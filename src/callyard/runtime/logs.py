@@ -29,9 +29,7 @@ class _Format(logging.Formatter):
         self._plain = plain
 
     def format(self, record: logging.LogRecord) -> str:
-        values = {
-            name: value for name, value in getattr(record, "fields", {}).items() if value not in (None, "")
-        }
+        values = {name: value for name, value in getattr(record, "fields", {}).items() if value not in (None, "")}
         if record.exc_info:
             values["traceback"] = self.formatException(record.exc_info)
         at = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
@@ -40,9 +38,7 @@ class _Format(logging.Formatter):
             return json.dumps(line, default=str)
         traceback = values.pop("traceback", "")
         pairs = "".join(f" {name}={json.dumps(value, default=str)}" for name, value in values.items())
-        return printable(
-            f"{at[11:19]} {record.levelname.lower()} {record.getMessage()}{pairs}\n{traceback}".rstrip()
-        )
+        return printable(f"{at[11:19]} {record.levelname.lower()} {record.getMessage()}{pairs}\n{traceback}".rstrip())
 
 
 class _NeverWaits(QueueHandler):

@@ -65,9 +65,7 @@ class Output:
     def _log(self, data: bytes) -> None:
         job = self._find(self._id)
         text = scrub(data.decode(errors="replace"), [*self._secrets, *(job.secrets if job else ())])
-        extra = fields(
-            source="tool", call_id=job.record.id if job else self._id, tool=job and job.record.tool
-        )
+        extra = fields(source="tool", call_id=job.record.id if job else self._id, tool=job and job.record.tool)
         # A flood is logged in blocks, since a record costs far more than a line.
         for line in text.split("\n", _LINES_A_READ):
             always.info("%s", line[:_MAX_LINE], extra=extra)

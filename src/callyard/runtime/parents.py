@@ -51,9 +51,7 @@ class Charter:
 class Parent:
     def __init__(self, charter: Charter, floor: "Floor", broker: Broker) -> None:
         self.charter, self.floor = charter, floor
-        self.enclosure = Enclosure(
-            charter.sandbox, code=charter.code, broker=broker, on_refusal=self._on_refusal
-        )
+        self.enclosure = Enclosure(charter.sandbox, code=charter.code, broker=broker, on_refusal=self._on_refusal)
         self._env = {name: os.environ[name] for name in charter.import_env if name in os.environ}
         self.secrets = secret_values(self._env)
         self.start_limit = max(10, *(spec.options.time_limit for spec in charter.tools))
@@ -183,9 +181,7 @@ class Parent:
         self._channel.send(setup)
         if (answer := await imported) != 0:
             self._bury()
-            raise SetupError(
-                answer or f"The process that imports {charter.target} died. Its output is in the log."
-            )
+            raise SetupError(answer or f"The process that imports {charter.target} died. Its output is in the log.")
         self._forks_from = 0
 
     def _on_answers(self, answers: list[int | str]) -> None:

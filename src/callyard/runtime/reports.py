@@ -41,28 +41,21 @@ class Reports:
             outcome.payload = _payload(job, result)
         self._add(job, outcome, result)
 
-    def failed(
-        self, job: Job, spent: Spent | None, failure: Failure, traceback: str, *, started: bool = True
-    ) -> None:
+    def failed(self, job: Job, spent: Spent | None, failure: Failure, traceback: str, *, started: bool = True) -> None:
         if job.kill_at:
             return self.rerun(job, share=None)
         record, options = job.record, job.crew.options
         outcome = Outcome(record.id, record.attempt, "error", spent, failure.model_dump_json(), failure.type)
         outcome.traceback = traceback
         if options.rate_limit and failure.retry_after is not None:
-            outcome.pause, outcome.per_caller = (
-                micros(delay(1, failure.retry_after, options)),
-                options.per_caller,
-            )
+            outcome.pause, outcome.per_caller = (micros(delay(1, failure.retry_after, options)), options.per_caller)
         if failure.type == "security":
             self._note(record.id, "violation", failure.message)
         extra = fields(call_id=record.id, tool=record.tool, attempt=record.attempt, error=failure.type)
         extra["fields"] |= {"usage": as_usage(spent), "advice": advice(failure), "traceback": traceback}
         log.warning("An attempt failed: %s", failure.message, extra=extra)
         next_step = (
-            settle(failure, record.failures + 1, options)
-            if started or not options.at_most_once
-            else Finish(failure)
+            settle(failure, record.failures + 1, options) if started or not options.at_most_once else Finish(failure)
         )
         if isinstance(next_step, Finish):
             outcome.error_type = next_step.failure.type
@@ -94,9 +87,7 @@ class Reports:
         ids = [job.record.id for job in suspects]
         log.warning("%s", failure.message, extra=fields(call_ids=ids, advice=advice(failure)))
         for id in ids:
-            self._note(
-                id, "violation", failure.message + (" (by this call or one beside it)" if ids[1:] else "")
-            )
+            self._note(id, "violation", failure.message + (" (by this call or one beside it)" if ids[1:] else ""))
 
     def take(self) -> list[Report]:
         """The next exchange's share."""
@@ -128,11 +119,7 @@ class Reports:
         if outcome.end in ("success", "error"):
             record = job.record
             extra = fields(call_id=record.id, tool=record.tool, caller=record.caller, attempt=record.attempt)
-            extra["fields"] |= {
-                "status": outcome.end,
-                "error": outcome.error_type,
-                "usage": as_usage(outcome.spent),
-            }
+            extra["fields"] |= {"status": outcome.end, "error": outcome.error_type, "usage": as_usage(outcome.spent)}
             extra["fields"]["payload"] = outcome.payload and msgspec.json.decode(outcome.payload)
             log.info("A call ended.", extra=extra)
 

@@ -66,9 +66,7 @@ class Runner:
             self._tickets = job.ticket = self._tickets + 1
             job.runner, job.since, record = self, now, job.record
             self.jobs[job.ticket] = job
-            calls.append(
-                (job.ticket, record.id, record.attempt, record.caller, record.context, job.arguments)
-            )
+            calls.append((job.ticket, record.id, record.attempt, record.caller, record.context, job.arguments))
         self.channel.expects_quiet = len(jobs) > 1 and not crew.shares
         if crew.shares:
             self.crowd = max(self.crowd, len(self.jobs))
@@ -203,9 +201,7 @@ class Runner:
         if self.crowd > 1 and (out_of_room or (failure is None and report.held_up)):
             self._reports.rerun(job, share=self.crowd // 2)
         else:
-            self._reports.failed(
-                job, self._spent(report.spent), failure or job.crew.timeout(), report.traceback
-            )
+            self._reports.failed(job, self._spent(report.spent), failure or job.crew.timeout(), report.traceback)
 
     def _on_skipped(self, ticket: int) -> None:
         if self.crew and ticket in self.jobs:

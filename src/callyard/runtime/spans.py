@@ -71,9 +71,7 @@ class Spans:
             self._add(f"execute_tool {record.tool}", agent, record.created, started + ran, whole, error)
             self._ids.next = None
 
-    def _add(
-        self, name: str, parent: Context, start: int, end: int, attributes: Attributes, error: str | None
-    ) -> None:
+    def _add(self, name: str, parent: Context, start: int, end: int, attributes: Attributes, error: str | None) -> None:
         span = self._tracer.start_span(name, parent, attributes=attributes, start_time=start * 1000)
         if error:
             span.set_attribute("error.type", error)

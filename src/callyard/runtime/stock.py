@@ -22,8 +22,7 @@ UNREADABLE = Failure.of(
     "validation", "The Celery message could not be read. Send it as JSON, with a valid eta and expiry."
 )
 _NO_CANVAS = Failure.of(
-    "validation",
-    "callyard runs no Celery chains, chords or links. Use Client.batch, whose steps pipe results.",
+    "validation", "callyard runs no Celery chains, chords or links. Use Client.batch, whose steps pipe results."
 )
 _NO_POSITIONS = Failure.of("validation", "Tools take named arguments. Use send_task(tool, kwargs={...}).")
 _MAX_FOLLOWERS = 1000
@@ -50,9 +49,7 @@ def read_task(headers: Mapping[str, Any], body: bytes | str) -> Task:
     task = Task(id, tool, checked_traceparent(headers.get("traceparent")))
     try:
         # kombu's own decoder would turn marked objects into Python's.
-        positional, named, canvas = msgspec.json.decode(
-            body, type=tuple[list[Any], msgspec.Raw, dict[str, Any] | None]
-        )
+        positional, named, canvas = msgspec.json.decode(body, type=tuple[list[Any], msgspec.Raw, dict[str, Any] | None])
         followers = list(filter(_is_id, _task_ids(canvas)))[:_MAX_FOLLOWERS]
         refusal = _NO_CANVAS if any((canvas or {}).values()) else _NO_POSITIONS if positional else None
         arguments, options = bytes(named).decode(), _timing(headers.get("eta"), headers.get("expires"))

@@ -82,9 +82,7 @@ class Upkeep:
             "children": [],
             "date_done": datetime.now(UTC).isoformat(),
         }
-        return {"id": record.id, "backend_key": f"celery-task-meta-{record.id}"}, msgspec.json.encode(
-            meta
-        ).decode()
+        return {"id": record.id, "backend_key": f"celery-task-meta-{record.id}"}, msgspec.json.encode(meta).decode()
 
     async def _pipe(self, step: Record) -> str | Failure:
         """A step's whole arguments, checked, now that the results that it needs are in."""
@@ -94,18 +92,12 @@ class Upkeep:
         sources = {each.id: each for each in await self._ledger.read([id for id, _ in inputs.values()])}
         for parameter, (id, path) in inputs.items():
             if id not in sources or not await self._ledger.fill(sources[id]):
-                return Failure.of(
-                    "dependency_failed", f"The result that fills {parameter!r} is no longer kept."
-                )
+                return Failure.of("dependency_failed", f"The result that fills {parameter!r} is no longer kept.")
             try:
                 arguments[parameter] = pick(as_result(sources[id]).result, path)
             except LookupError:
-                message = (
-                    f"The result of {sources[id].tool} has no field {'.'.join(path)!r} to fill {parameter!r}."
-                )
-                return Failure.of(
-                    "validation", message, details=[{"parameter": parameter, "message": message}]
-                )
+                message = f"The result of {sources[id].tool} has no field {'.'.join(path)!r} to fill {parameter!r}."
+                return Failure.of("validation", message, details=[{"parameter": parameter, "message": message}])
         entry = self._session.catalog.find(step.tool)
         if entry is None:  # only its producer knows the tool so far, and the worker that takes it will check
             return msgspec.json.encode(arguments).decode()

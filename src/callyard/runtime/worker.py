@@ -17,9 +17,7 @@ from callyard.settings import Settings
 _CELERY_GOODBYE = 2.0
 
 
-def serve(
-    brief: Brief, settings: Settings, on_ready: Callable[[], None], *, tied_to_stdin: bool = False
-) -> None:
+def serve(brief: Brief, settings: Settings, on_ready: Callable[[], None], *, tied_to_stdin: bool = False) -> None:
     """Run until a signal or Celery's `shutdown`, or until standard input stirs if tied to it."""
     flush_log = start_logging(settings.log_level)
     _allow_many_descriptors()

@@ -37,9 +37,7 @@ class HostPattern:
         with suppress(ValueError):
             host, port = split_authority(pattern.removeprefix("*."))
             return cls(host, port, subdomains=pattern.startswith("*."))
-        raise ValueError(
-            f'{pattern!r} is not a host. Write "example.com", "*.example.com", "10.0.0.5:8080" or "[::1]"'
-        )
+        raise ValueError(f'{pattern!r} is not a host. Write "example.com", "*.example.com", "10.0.0.5:8080" or "[::1]"')
 
     def matches(self, host: str, port: int) -> bool:
         named = host.endswith(f".{self.host}") if self.subdomains else host == self.host

@@ -14,9 +14,7 @@ _READ = _LIST | int(AccessFs.READ_FILE)
 _RUN = _READ | int(AccessFs.EXECUTE)
 _EVERYTHING = 2**16 - 1
 _WRITE = _EVERYTHING & ~int(AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK | AccessFs.MAKE_SOCK)
-_FOR_FILES = int(
-    AccessFs.EXECUTE | AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE | AccessFs.IOCTL_DEV
-)
+_FOR_FILES = int(AccessFs.EXECUTE | AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE | AccessFs.IOCTL_DEV)
 # Each version knows the lowest so many rights. From version 5 on, it knows all that are used here.
 _KNOWN_BY_ABI = {1: 2**13 - 1, 2: 2**14 - 1, 3: 2**15 - 1, 4: 2**15 - 1}
 

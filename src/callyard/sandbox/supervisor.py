@@ -16,9 +16,7 @@ from callyard.sandbox.linux import Question
 from callyard.sandbox.syscalls import ATTRIBUTE_CALLS, SIGNAL_CALLS, TUNING_CALLS
 
 _NAMES = {seccomp.number(name): name for name in ("connect", *ATTRIBUTE_CALLS, *SIGNAL_CALLS, *TUNING_CALLS)}
-_PROXY_SOCKADDR = (
-    struct.pack("=H", socket.AF_INET) + PROXY_ADDRESS[1].to_bytes(2) + socket.inet_aton(PROXY_ADDRESS[0])
-)
+_PROXY_SOCKADDR = struct.pack("=H", socket.AF_INET) + PROXY_ADDRESS[1].to_bytes(2) + socket.inet_aton(PROXY_ADDRESS[0])
 _CREDENTIALS = struct.Struct("=iII")
 
 

@@ -84,9 +84,7 @@ class Address:
 
     async def needs_password(self) -> bool:
         """Whether a stranger is turned away. A password in the URL does not show that: the default user may be open."""
-        options = {
-            name: value for name, value in self.options.items() if name not in ("username", "password")
-        }
+        options = {name: value for name, value in self.options.items() if name not in ("username", "password")}
         try:
             connection = await replace(self, options=options).connect()
             try:

@@ -74,14 +74,10 @@ class Ledger:
         self.link = Link(self.address, patience)
         self._keep_ms = max(1, round(settings.result_ttl * 1000))
 
-    def _run(
-        self, script: scripts.Script, request: Any, texts: Sequence[str | bytes] = ()
-    ) -> asyncio.Future[Any]:
+    def _run(self, script: scripts.Script, request: Any, texts: Sequence[str | bytes] = ()) -> asyncio.Future[Any]:
         return self.link.send("EVALSHA", script.sha, 0, _encode(request), self._keep_ms, *texts)
 
-    def submit(
-        self, calls: list[Record], arguments: list[str], *, whole: bool = False
-    ) -> asyncio.Future[Any]:
+    def submit(self, calls: list[Record], arguments: list[str], *, whole: bool = False) -> asyncio.Future[Any]:
         """Store calls, all or none if `whole`. A future and no coroutine, for speed: read it with `Submitted.of`."""
         request = {"calls": calls, "max_depth": self.settings.max_queue_depth, "whole": whole}
         return self._run(scripts.SUBMIT, request, arguments)
@@ -152,13 +148,7 @@ class Ledger:
     ) -> Exchanged | None:
         """Report attempts, each with its result or error, and claim calls. None if the worker must beat first."""
         outcomes = [outcome for outcome, _ in reports]
-        request = {
-            "worker": worker,
-            "sequence": sequence,
-            "outcomes": outcomes,
-            "notes": notes,
-            "wants": wants,
-        }
+        request = {"worker": worker, "sequence": sequence, "outcomes": outcomes, "notes": notes, "wants": wants}
         reply = await self._run(scripts.EXCHANGE, request, [text for _, text in reports])
         if reply is None:
             return None
@@ -169,12 +159,7 @@ class Ledger:
 
     async def beat(self, worker: str, sequence: int, tools: Sequence[str] | None) -> Beat | None:
         """Renew a lease and do the upkeep. Given `tools`, also ask to be rung for them."""
-        request = {
-            "worker": worker,
-            "sequence": sequence,
-            "lease": micros(self.settings.lease),
-            "tools": tools,
-        }
+        request = {"worker": worker, "sequence": sequence, "lease": micros(self.settings.lease), "tools": tools}
         reply = await self._run(scripts.BEAT, request)
         if reply is None:
             return None
@@ -200,9 +185,7 @@ class Ledger:
     async def tend_hooks(self, groups: Sequence[str]) -> tuple[int, bool]:
         """Keep these webhook groups, and trim. Gives the entries lost undelivered, and whether there is more."""
         linger, budget = micros(self.settings.webhook_linger), self.settings.webhook_bytes
-        lost, more = await self._run(
-            scripts.TEND_HOOKS, {"groups": groups, "linger": linger, "bytes": budget}
-        )
+        lost, more = await self._run(scripts.TEND_HOOKS, {"groups": groups, "linger": linger, "bytes": budget})
         return lost, bool(more)
 
     async def check_eviction(self) -> None:

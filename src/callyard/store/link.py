@@ -150,9 +150,7 @@ class Link:
             await connection.read_response()
         reply = await connection.read_response()
         if reply is None:
-            raise SetupError(
-                f"This user may not publish on Redis at {self._address}. Add `&callyard:*` to its ACL."
-            )
+            raise SetupError(f"This user may not publish on Redis at {self._address}. Add `&callyard:*` to its ACL.")
         if (stored := reply.decode()) != str(keys.FORMAT):
             raise SetupError(
                 f"Redis at {self._address} holds callyard data of format {stored}, and this release reads "
@@ -201,11 +199,7 @@ class Subscription(Link):
     """A link that listens on one channel. Messages can be lost: `on_listening` is the cue to read again."""
 
     def __init__(
-        self,
-        address: Address,
-        channel: str,
-        on_message: Callable[[bytes], None],
-        on_listening: Callable[[], None],
+        self, address: Address, channel: str, on_message: Callable[[bytes], None], on_listening: Callable[[], None]
     ) -> None:
         super().__init__(address, patience=None)
         self._channel, self._on_message, self._on_listening = channel, on_message, on_listening

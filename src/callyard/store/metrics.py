@@ -85,9 +85,7 @@ async def _oldest(ledger: Ledger, tool: str, now: int) -> float | None:
         *await ledger.texts("ZRANGE", ready, 0, _LANES_SEEN),
         *await ledger.texts("ZRANGE", ready, -_LANES_SEEN, -1),
     }
-    heads = await asyncio.gather(
-        *(ledger.link.send("LINDEX", f"{keys.LANE}{tool}\n{lane}", 0) for lane in lanes)
-    )
+    heads = await asyncio.gather(*(ledger.link.send("LINDEX", f"{keys.LANE}{tool}\n{lane}", 0) for lane in lanes))
     records = await ledger.read([head.decode() for head in heads if head])
     return max((max(now - each.ready, 0) / MICROSECONDS for each in records if each.ready), default=None)
 

@@ -25,9 +25,7 @@ def _constants() -> dict[str, str]:
 
 
 def _script(*parts: str) -> Script:
-    body = "\n".join(
-        (files("callyard.store") / "lua" / f"{part}.lua").read_text() for part in ("base", *parts)
-    )
+    body = "\n".join((files("callyard.store") / "lua" / f"{part}.lua").read_text() for part in ("base", *parts))
     # A full Redis must still let calls finish and be read. `submit` checks memory itself.
     source = "#!lua flags=allow-oom\n" + Template(body).substitute(_constants())
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())

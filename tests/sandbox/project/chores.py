@@ -107,9 +107,7 @@ def copy_files(folder=None):
 
 
 def programs():
-    script = (
-        "cd $TMPDIR && echo hi > a && chmod 700 a && cp -p a b && tar cf t b && tar xf t && cat b; rm a b t"
-    )
+    script = "cd $TMPDIR && echo hi > a && chmod 700 a && cp -p a b && tar cf t b && tar xf t && cat b; rm a b t"
     shell = subprocess.run(script, shell=True, capture_output=True, text=True)
     python = subprocess.check_output([sys.executable, "-c", "print(6 * 7)"], text=True)
     try:

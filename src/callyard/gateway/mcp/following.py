@@ -23,9 +23,7 @@ class Following:
             await self._changed.wait()
             self._changed.clear()
         if self.task.cancelled():
-            raise Refusal(
-                "unavailable", "The server is stopping. The call was cancelled, unless it has a key."
-            )
+            raise Refusal("unavailable", "The server is stopping. The call was cancelled, unless it has a key.")
         if self.task.done():
             return self.task.result()
         assert self._latest

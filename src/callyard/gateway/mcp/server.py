@@ -24,9 +24,7 @@ from callyard.settings import Settings
 
 KEY_META = "callyard/key"
 _QUESTION = "approval"
-_FORMS = types.ClientCapabilities(
-    elicitation=types.ElicitationCapability(form=types.FormElicitationCapability())
-)
+_FORMS = types.ClientCapabilities(elicitation=types.ElicitationCapability(form=types.FormElicitationCapability()))
 
 Context = ServerRequestContext[Any, Any]
 Reply = types.CallToolResult | types.InputRequiredResult
@@ -163,9 +161,7 @@ async def _ask(context: Context, approver: Grant, approval: Approval) -> None:
     """Before 2026-07-28 a question is a request from the server. Someone else may answer meanwhile."""
     question = content.as_question(approval)
     try:
-        reply = await context.session.elicit_form(
-            question.message, question.requested_schema, context.request_id
-        )
+        reply = await context.session.elicit_form(question.message, question.requested_schema, context.request_id)
         await _decide(approver, approval.id, reply)
     except (MCPError, CallyardError, ValueError) as error:
         log.warning("Call %s still waits for approval, as asking failed: %s", approval.id, error)
