@@ -192,16 +192,14 @@ async def _behind_a_backlog(url: str) -> dict[str, float]:
             check((await client.call(tool, {"n": 1}, caller="agent")).result, 2)
             return 1000 * (time.perf_counter() - began)
 
-        # Stored first and released together, so that all of them wait at once.
-        release = time.monotonic() + 5
-        for _ in range(100):
-            options = {"caller": "bulk", "countdown": max(0, release - time.monotonic())}
-            await asyncio.gather(*(client.submit("wait", {"n": n}, **options) for n in range(1000)))
-        await asyncio.sleep(release + 1 - time.monotonic())
+        for _ in range(80):
+            await asyncio.gather(*(client.submit("wait", {"n": n}, caller="bulk") for n in range(10_000)))
+            if (await client.metrics()).queued > 190_000:
+                break
         tools = ("wait", "increment")
         times = await asyncio.gather(*(timed(tool, n / 100) for tool in tools for n in range(200)))
-        if not (await client.metrics()).queued:
-            raise AssertionError("the backlog was gone before the timing ended")
+        if (await client.metrics()).queued < 100_000:
+            raise AssertionError("the backlog fell below 100,000 before the timing ended")
     return {tool: sorted(times[200 * n : 200 * n + 200])[197] for n, tool in enumerate(tools)}
 
 
