@@ -179,11 +179,11 @@ def shares() -> Rows:
     yield '`"200/s"` on three workers: fewest starts in any second', min(counts)
     yield '`"200/s"` on three workers: most starts in any second', max(counts)
     with fleet(TOOLBOX) as running:
-        for tool, p99 in uvloop.run(_behind_a_backlog(running.url)).items():
+        for tool, p99 in uvloop.run(_behind_a_backlog(running.url, *running.workers)).items():
             yield f"Behind 100,000 waiting calls: another caller's `{tool}`, p99 ms", p99
 
 
-async def _behind_a_backlog(url: str) -> dict[str, float]:
+async def _behind_a_backlog(url: str, worker: psutil.Process) -> dict[str, float]:
     async with AsyncClient(url) as client:
 
         async def timed(tool: str, delay: float) -> float:
@@ -192,10 +192,11 @@ async def _behind_a_backlog(url: str) -> dict[str, float]:
             check((await client.call(tool, {"n": 1}, caller="agent")).result, 2)
             return 1000 * (time.perf_counter() - began)
 
-        for _ in range(80):
-            await asyncio.gather(*(client.submit("wait", {"n": n}, caller="bulk") for n in range(10_000)))
-            if (await client.metrics()).queued > 190_000:
-                break
+        worker.suspend()
+        for _ in range(200):
+            await asyncio.gather(*(client.submit("wait", {"n": n}, caller="bulk") for n in range(1000)))
+        worker.resume()
+        await asyncio.sleep(0.3)
         tools = ("wait", "increment")
         times = await asyncio.gather(*(timed(tool, n / 100) for tool in tools for n in range(200)))
         if (await client.metrics()).queued < 100_000:
