@@ -32,6 +32,12 @@ def test_an_import_that_the_policy_stops_names_what_would_help(tmp_path, file, h
         pass
 
 
+def test_a_read_at_the_top_of_a_module_is_not_taken_for_a_write(tmp_path):
+    toolbox = write_toolbox(tmp_path, "open(Path(__file__).with_name('prompt.txt')).read()")
+    with pytest.raises(callyard.SetupError, match="read_paths"), callyard.local(toolbox):
+        pass
+
+
 def test_what_is_set_up_at_import_serves_the_runners(tmp_path, sites):
     top = "import ctypes.util, httpx, os; libc = ctypes.util.find_library('c'); http = httpx.AsyncClient()"
     page = f"(await http.get('http://localhost:{sites.plain.port}/')).text"

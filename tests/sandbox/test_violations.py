@@ -33,6 +33,15 @@ def test_a_denial_is_found_however_it_is_wrapped(error):
     assert "read_paths" in advice(failure)
 
 
+def test_a_tools_name_does_not_turn_its_read_into_a_write():
+    def remove_stop_words():
+        raise PermissionError(errno.EACCES, "Permission denied", __file__)
+
+    with pytest.raises(PermissionError) as denied:
+        remove_stop_words()
+    assert explain(denied.value.with_traceback(denied.tb.tb_next), Sandbox()).limit.name == "read_paths"
+
+
 def test_the_message_names_the_file_but_not_its_folder():
     message = explain(DENIED, Sandbox()).message
     assert '"test_violations.py"' in message

@@ -29,8 +29,8 @@ _SQLITE_DENIALS = ("unable to open database file", "attempt to write a readonly 
 _STARTING = re.compile(r"subprocess|fork|\bexec[lv]|spawn|[Pp]open")
 _NETWORKING = re.compile(r"sock|connect|\bbind\b|\blisten\b|\bsend(to|msg)\b|getaddrinfo|create_server")
 _WRITING = re.compile(
-    r"""["'](?:[wax][bt+]*|r[bt]?\+b?)["']|O_WRONLY|O_RDWR|O_TRUNC|write_(text|bytes)|truncate|touch"""
-    r"|unlink|remove|rmdir|rmtree|mkdir|makedirs"
+    r"""["'](?:[wax][bt+]*|r[bt]?\+b?)["']|O_WRONLY|O_RDWR|O_TRUNC|write_(text|bytes)|rmtree"""
+    r"|\b(truncate|touch|unlink|remove|removedirs|rmdir|mkdir|makedirs)\b"
 )
 _CHANGING_ATTRIBUTES = re.compile("chmod|chown|utime|xattr")
 
