@@ -89,8 +89,10 @@ def _counts(of: "Figures") -> Sequence[str]:
 
 def _costs(of: "Figures") -> Sequence[str]:
     run = of.run_time
-    times = (run.mean, run.p50, run.p95, run.p99, of.queue_time.p95, of.cpu_seconds)
-    return *map(_time, times), f"{of.peak_memory_mb:.0f}MB", f"{of.network_bytes / 2**20:,.1f}MB"
+    times = map(_time, (run.mean, run.p50, run.p95, run.p99, of.queue_time.p95))
+    if not of.peak_memory_mb:  # no call was measured, as when all shared a runner
+        return *times, "", "", ""
+    return *times, _time(of.cpu_seconds), f"{of.peak_memory_mb:.0f}MB", f"{of.network_bytes / 2**20:,.1f}MB"
 
 
 def _time(seconds: float | None) -> str:
