@@ -57,7 +57,8 @@ def printable(text: str) -> str:
 def terminal_approver(call: Approval) -> Decision:
     """Ask at the terminal. Anything but a clear yes is a denial."""
     arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
-    print(printable(f"{call.caller or 'The agent'!r} wants to run {call.tool} with {arguments}"))
+    who = repr(call.caller) if call.caller else "The agent"
+    print(printable(f"{who} wants to run {call.tool} with {arguments}"))
     try:
         answer = input("Allow? [y]es, [a]lways, or [n]o: ").strip().lower()
         if answer in ("y", "yes"):

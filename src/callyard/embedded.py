@@ -81,9 +81,14 @@ def server(data: StrPath | None = None) -> Iterator[str]:
 def _keep_in(data: Path, stack: ExitStack) -> list[str]:
     import fcntl
 
-    data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (data / ".gitignore").write_text("*\n")
-    lock = stack.enter_context((data / "lock").open("w"))
+    try:
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A folder that holds other things is the user's, and so is the say over what git sees in it.
+        if not any(data.iterdir()):
+            (data / ".gitignore").write_text("*\n")
+        lock = stack.enter_context((data / "lock").open("w"))
+    except OSError as error:
+        raise SetupError(f"Calls cannot be kept in {data} ({error.strerror}). Name a writable folder.") from None
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -97,6 +102,12 @@ def _listens(path: str) -> bool:
         return probe.connect_ex(path) == 0
 
 
+def _is_importing_a_toolbox() -> bool:
+    """A worker started from here would import the toolbox again, and so on without end."""
+    spec = getattr(sys.modules.get("__main__"), "__spec__", None)
+    return spec is not None and spec.name == "callyard.runner.survey"
+
+
 @contextmanager
 def worker(
     url: str, toolboxes: Sequence[StrPath], *, sandbox: "Level | None" = None, env_file: StrPath | None = None
@@ -104,6 +115,15 @@ def worker(
     """Start a worker, and give its process once it takes calls. Raises SetupError if it cannot."""
     if not toolboxes or not all(isinstance(each, str | os.PathLike) for each in toolboxes):
         raise SetupError('Name a toolbox as "module:attribute" or by its path: workers import it themselves.')
+    if _is_importing_a_toolbox():
+        raise SetupError(
+            "A worker imports this file, so it cannot start a worker as it is imported. "
+            'Put callyard.local(...) under `if __name__ == "__main__":`.'
+        )
+    if sandbox not in (None, "standard", "strict", "off"):
+        raise SetupError(f'sandbox is "standard", "strict" or "off", not {sandbox!r}.')
+    if env_file and not os.path.exists(env_file):
+        raise SetupError(f"There is no env_file {os.fspath(env_file)!r} in {os.getcwd()}.")
     if env_file is None and os.path.isfile(".env"):
         env_file = ".env"
     command = [sys.executable, "-P", "-m", "callyard", "worker", "--tied", "--url", url]

@@ -48,6 +48,10 @@ class SetupError(CallyardError):
     """A toolbox, setting or server cannot be used as it is."""
 
 
+class InvalidSandbox(SetupError, ValueError):
+    """A `Sandbox` was given a setting that it does not have, or a value that does not fit."""
+
+
 class ToolError(Exception):
     """Raised by a tool to give the model exactly this message."""
 

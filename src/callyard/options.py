@@ -61,6 +61,8 @@ def resolve(owner: str, own: Mapping[str, Any], defaults: Mapping[str, Any]) -> 
 def _parse(owner: str, written: dict[str, Any]) -> ToolOptions:
     known = Options.__annotations__
     for name, value in written.items():
+        if name in Sandbox.model_fields:
+            raise SetupError(f"{owner}: {name} is a setting of the sandbox. Write sandbox=Sandbox({name}=...).")
         if name not in known:
             advice = suggestion(name, known) or f" The options are: {', '.join(known)}."
             raise SetupError(f'{owner}: there is no option "{name}".{advice}')

@@ -1,9 +1,8 @@
 """Host patterns and public addresses, as pure functions: nothing here makes a connection."""
 
 import pytest
-from pydantic import ValidationError
 
-from callyard import Sandbox
+from callyard import Sandbox, SetupError
 from callyard.sandbox.hosts import HostPattern, is_public, split_authority
 from callyard.sandbox.proxy import Request
 
@@ -50,7 +49,7 @@ def test_a_pattern_matches_only_what_it_names(pattern, authority, matches):
 
 @pytest.mark.parametrize("pattern", ["", "*", "https://example.com", "example.com/a", "a.*.com", "a:0", "::1"])
 def test_a_policy_refuses_what_is_not_a_host(pattern):
-    with pytest.raises(ValidationError, match=r"is not a host\. Write"):
+    with pytest.raises(SetupError, match=r"is not a host\. Write"):
         Sandbox(network=[pattern])
 
 

@@ -19,7 +19,7 @@ from callyard.client.scope import Scope, checked_caller
 from callyard.client.session import OnChange, Session, Waiter, unknown_call
 from callyard.client.sessions import Sessions
 from callyard.client.window import DEFAULT_SIZE, Window
-from callyard.errors import CallyardError
+from callyard.errors import CallyardError, SetupError
 from callyard.results import Detail, Failure, Limit, Result
 from callyard.settings import load_settings
 from callyard.specs import ToolSpec
@@ -46,6 +46,8 @@ class AsyncClient:
         caller: str | None = None,
         approver: Approver | None = None,
     ) -> None:
+        if toolbox is not None and not hasattr(toolbox, "tools"):
+            raise SetupError(f"toolbox= takes a Toolbox, not {toolbox!r}. To run one by name, use callyard.local(...).")
         self.settings = load_settings(url=url)
         Address.parse(self.settings.url)
         self._toolbox, self._approver = toolbox, approver

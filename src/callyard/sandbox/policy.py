@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from callyard.errors import InvalidSandbox
+from callyard.refusals import suggestion
 from callyard.sandbox.hosts import HostPattern
 
 Level = Literal["standard", "strict", "off"]
@@ -47,6 +49,14 @@ class Sandbox(BaseModel):
             subprocess: bool = ...,
         ) -> None: ...
 
+    else:
+
+        def __init__(self, **settings: Any) -> None:
+            try:
+                super().__init__(**settings)
+            except ValidationError as error:
+                raise InvalidSandbox(f"Sandbox: {_mistake(error, settings)}") from None
+
     @field_validator("network")
     @classmethod
     def _names_hosts(cls, network: Network) -> Network:
@@ -68,3 +78,18 @@ class Sandbox(BaseModel):
     def connects_directly(self) -> bool:
         """Whether the tool may look names up and make connections that the worker does not see."""
         return self.unrestricted or bool(self.tcp_ports)
+
+
+def _mistake(error: ValidationError, settings: dict[str, Any]) -> str:
+    problem, known = error.errors()[0], Sandbox.model_fields
+    name = str(problem["loc"][0])
+    value = settings[name]
+    if name not in known:
+        return f'there is no setting "{name}".' + (suggestion(name, known) or f" The settings are: {', '.join(known)}.")
+    if problem["type"] == "value_error":
+        return f"{problem['ctx']['error']}."
+    if problem["type"] == "tuple_type" or (name == "network" and isinstance(value, str)):
+        return f"{name} takes a list. Write {name}=[{value!r}]."
+    if name == "network":
+        return f'network is True, False, "unrestricted" or a list of hosts, not {value!r}.'
+    return f"{name} cannot be {value!r}. {problem['msg']}."
