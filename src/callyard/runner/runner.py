@@ -248,8 +248,7 @@ class Runner:
             return self._send(wire.Done(ticket, spent, waited, result))
         failure, traceback = workshop.failure(error, tool, arguments) if error else ("", "")
         failed = wire.Failed(ticket, spent, waited, None if awaited.stopped else failure, traceback)
-        blocked = self._blocked_so_far() - awaited.blocked_before
-        failed.held_up = not awaited.interrupted and blocked > (monotonic() - began) / 5
+        failed.blocked, failed.interrupted = self._blocked_so_far() - awaited.blocked_before, awaited.interrupted
         # Cancelling a task stops neither the threads nor the subprocesses that it started.
         may_linger = threading.active_count() > 1 or workshop.sandbox.subprocess or workshop.sandbox.level == "off"
         failed.spoiled = (awaited.stopped and may_linger) or isinstance(error, MemoryError)

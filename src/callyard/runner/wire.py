@@ -92,7 +92,8 @@ class Failed(Message):
     waited: bool
     failure: str | None  # None when it was stopped
     traceback: str
-    held_up: bool = False  # by an event loop that something else blocked
+    blocked: float = 0.0  # seconds for which its event loop did not turn
+    interrupted: bool = False  # by the worker's signal, so the last of those seconds were its own doing
     spoiled: bool = False  # the runner should take no more calls
 
 

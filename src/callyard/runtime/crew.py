@@ -37,6 +37,8 @@ class Crew:
         self._crowd = self.options.calls_per_runner
         self._seconds: float | None = None
         self._waiting_seconds = 0.0
+        self._core_share: float | None = None  # of the calls that waited
+        self._useful_runners = self._max_runners
         interval = self.options.seconds_between_starts
         self._interval = interval and interval * MICROSECONDS
 
@@ -89,9 +91,14 @@ class Crew:
             else:
                 reports.lost(self.waiting.popleft(), "The process for this call died as it started.")
 
-    def learn(self, microseconds: int, waited: bool) -> None:
-        seconds = microseconds / MICROSECONDS
-        waiting = seconds if waited else 0.0
+    def learn(self, microseconds: int, core_share: float | None) -> None:
+        """`core_share` is given for a call that mostly waited."""
+        seconds, waiting = microseconds / MICROSECONDS, 0.0
+        if core_share is not None:
+            waiting = seconds
+            known = core_share if self._core_share is None else self._core_share
+            self._core_share = known + (core_share - known) / 8
+            self._useful_runners = math.ceil(2 * CORES / max(self._core_share, 1e-6))
         if self._seconds is None:
             self._seconds, self._waiting_seconds = seconds, waiting
         else:
@@ -102,6 +109,12 @@ class Crew:
         """What was learnt may no longer hold."""
         if self._seconds is not None and seconds > 4 * self._seconds and not self.is_known_to_wait:
             self._seconds = None
+
+    def needs_to_know_if_asleep(self, seconds: float) -> bool:
+        """Whether a call of this age would make way for another runner if it were found to be waiting."""
+        if not self.is_known_to_wait:
+            return True
+        return self._useful_runners < self._max_runners and seconds > 2 * (self._seconds or 0)
 
     def on_skip(self, runner: Runner) -> None:
         """A shared loop that cannot start its calls in time gets fewer at once."""
@@ -129,9 +142,10 @@ class Crew:
     def _seats(self) -> int:
         """How many more runners would help. Calls that compute gain nothing from more runners than cores."""
         free = self._max_runners - len(self.runners)
-        if self.is_known_to_wait:
+        if not self.is_known_to_wait:
+            width = CORES if self._seconds is not None else max(4, 2 * CORES)
+        elif (width := self._useful_runners) >= self._max_runners:
             return free
-        width = CORES if self._seconds is not None else max(4, 2 * CORES)
         return min(free, width - sum(not runner.asleep for runner in self.runners))
 
     def _plain_room(self) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from callyard.runtime import watchdog
 from callyard.runtime.crew import Crew
 from callyard.runtime.job import Job
+from callyard.runtime.logs import log
 from callyard.runtime.parents import Charter, Parent
 from callyard.runtime.reports import Reports
 from callyard.runtime.runners import Runner
@@ -117,7 +118,7 @@ class Floor:
         for parent in self.parents:
             parent.inspect()
         for runner in [runner for parent in self.parents for runner in parent.idle]:
-            watchdog.inspect(runner, now)
+            _inspect(runner, now)
             runner.output.size = 0
             if runner.idle_cpu is None:
                 runner.idle_cpu = runner.cell.cpu_seconds
@@ -136,7 +137,7 @@ class Floor:
         now = time.monotonic()
         self._watched = {each for each in self._watched if each.jobs or each.leave_by or not each.ready}
         for runner in list(self._watched):
-            watchdog.inspect(runner, now)
+            _inspect(runner, now)
         self._cancelled = {job for job in self._cancelled if job.runner}
         for job in self._cancelled:
             watchdog.inspect_cancelled(job, now)
@@ -146,3 +147,12 @@ class Floor:
             if not crew.parent.starting:
                 crew.hand_back(older_than=now - HAND_BACK_AFTER)
         self.on_room()
+
+
+def _inspect(runner: Runner, now: float) -> None:
+    """A runner that cannot be held to its limits must not go on, nor keep the watchdog from the others."""
+    try:
+        watchdog.inspect(runner, now)
+    except Exception:
+        log.exception("A runner could not be inspected, so it is being replaced.")
+        runner.kill()

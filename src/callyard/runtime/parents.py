@@ -132,9 +132,9 @@ class Parent:
         if runner in self.idle:
             self.idle.remove(runner)
 
-    def hold_off(self, reason: str) -> None:
+    def hold_off(self, reason: str, seconds: float = _AFTER_TROUBLE) -> None:
         log.error("Cannot start a runner: %s", reason, extra=fields(toolbox=self.charter.target))
-        self._forks_from = max(self._forks_from, time.monotonic() + _AFTER_TROUBLE)
+        self._forks_from = max(self._forks_from, time.monotonic() + seconds)
 
     def inspect(self) -> None:
         """Replace a parent that has stopped answering: calls wait on its forks, and on its word that a runner died."""

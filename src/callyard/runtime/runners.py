@@ -11,7 +11,7 @@ from callyard.runner import wire
 from callyard.runtime.channel import QuietChannel
 from callyard.runtime.job import Job
 from callyard.runtime.output import Output
-from callyard.store.records import UNMEASURED, Spent, micros
+from callyard.store.records import MICROSECONDS, UNMEASURED, Spent, micros
 
 if TYPE_CHECKING:
     from callyard.runtime.crew import Crew
@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 
 STALLED_AFTER = 0.25
 _PLAIN_START_WITHIN, _ASYNC_START_WITHIN = 0.02, 0.25
+_OPEN_AGAIN_AFTER = 1.0
 _MAY_HAVE_ALLOCATED = 500  # microseconds
 _MAY_HAVE_FILLED = 5000  # microseconds
+_MAY_HAVE_CROWDED = 5000  # microseconds of CPU
 
 
 class Runner:
@@ -41,13 +43,17 @@ class Runner:
         self.asleep = False
         self.dying = False
         self.ready = False
+        self.jammed = False  # killed for a blocked loop, with no call to blame
         self.breach: Failure | None = None
         self.born = self.heard = self.idle_since = monotonic()
+        self.turned = self.born  # when its event loop was last known to turn
         self.start_by = self.signalled = 0.0
         self.leave_by: float | None = None
         self.idle_cpu: float | None = None
         self._said_ready = False
         self._tickets = 0
+        self._silence = 0.0  # for how long it had said nothing when it was last signalled
+        self._kept_from_core = 0  # microseconds, in all
         self._broken: wire.Broken | None = None
 
     def is_open(self, now: float) -> bool:
@@ -59,7 +65,8 @@ class Runner:
 
     def give(self, crew: "Crew", jobs: list[Job], now: float) -> None:
         if not self.jobs:
-            self.crew, self.heard, self.crowd, self.asleep, self.output.size = crew, now, 0, False, 0
+            self.crew, self.crowd, self.asleep, self.output.size = crew, 0, False, 0
+            self.heard = self.turned = now
             self.parent.floor.watch(self)
         calls = []
         for job in jobs:
@@ -81,7 +88,8 @@ class Runner:
         if self.crew and len(self.jobs) > 1 and self.start_by == start_by:  # and not a new parcel's
             self.crew.put_back([self.jobs.pop(ticket) for ticket in list(self.jobs)[1:]])
 
-    def signal(self) -> None:
+    def signal(self, now: float) -> None:
+        self.signalled, self._silence = now, now - self.heard
         if self.pid and not self.dying:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGUSR1)
@@ -138,6 +146,8 @@ class Runner:
                 self._on_skipped(report.ticket)
             elif isinstance(report, wire.Progress):
                 self._reports.progress(report.id, report.text, self.parent.secrets)
+            elif isinstance(report, wire.Alive):
+                self.turned = now
             elif isinstance(report, wire.Ready):
                 self._said_ready = True
                 self._become_ready()
@@ -168,7 +178,7 @@ class Runner:
         if job.crew.shares:
             job.crew.on_shared_end()
         else:
-            job.crew.learn(report.spent[0], report.waited)
+            job.crew.learn(report.spent[0], self._core_share(report.spent) if report.waited else None)
             self.asleep = False
             for following in self.jobs.values():
                 following.since = now
@@ -177,6 +187,16 @@ class Runner:
             with suppress(OSError), open(f"/proc/{self.pid}/clear_refs", "wb", buffering=0) as peak:
                 peak.write(b"5")  # so that the next call's peak is its own
         return job
+
+    def _core_share(self, spent: wire.Spent) -> float:
+        """How much of a core a call would use if it had one to itself. Queueing for a busy core looks like waiting."""
+        microseconds, cpu, _ = spent
+        if cpu < _MAY_HAVE_CROWDED:
+            return 0.0
+        before = self._kept_from_core
+        with suppress(OSError, IndexError), open(f"/proc/{self.pid}/schedstat", "rb", buffering=0) as stat:
+            self._kept_from_core = int(stat.read(128).split()[1]) // 1000
+        return cpu / max(cpu, microseconds - (self._kept_from_core - before))
 
     def _spent(self, spent: wire.Spent) -> Spent:
         network = self.cell.take_network_bytes()
@@ -198,10 +218,15 @@ class Runner:
         if failure and failure.limit and failure.limit.name in ("scratch_mb", "open_files"):
             self.spoiled = True  # what the call left behind would fail the next one too
         out_of_room = failure is not None and failure.type == "resource_limit" and report.spoiled
-        if self.crowd > 1 and (out_of_room or (failure is None and report.held_up)):
+        if self.crowd > 1 and (out_of_room or (failure is None and self._was_held_up(report))):
             self._reports.rerun(job, share=self.crowd // 2)
         else:
             self._reports.failed(job, self._spent(report.spent), failure or job.crew.timeout(), report.traceback)
+
+    def _was_held_up(self, report: wire.Failed) -> bool:
+        """Whether other calls blocked the loop for a fair part of this one's time."""
+        own = self._silence if report.interrupted else 0.0
+        return report.blocked - own > report.spent[0] / MICROSECONDS / 5
 
     def _on_skipped(self, ticket: int) -> None:
         if self.crew and ticket in self.jobs:
@@ -242,8 +267,8 @@ class Runner:
                 self._reports.failed(job, spent, failure, "")
             elif on_purpose:
                 self._reports.rerun(job, share=None)
-            elif len(jobs) > 1:
-                self._reports.rerun(job, share=len(jobs) // 2)
+            elif len(jobs) > 1 or self.jammed:
+                self._reports.rerun(job, share=max(1, len(jobs) // 2))
             else:
                 self._reports.lost(job, f"The process that ran this call {how}.")
 
@@ -255,6 +280,10 @@ class Runner:
         else:
             self.parent.hold_off(f"it {_how_it_died(exit_code)}")
             failure, traceback = None, ""
+        if failure and any(runner.ready and not runner.dying for runner in self.parent.runners):
+            # What ran out may be a server's connections, and the runners that have one can do the work.
+            self.parent.hold_off(failure.message, _OPEN_AGAIN_AFTER)
+            return
         for crew in list(self.parent.wanting):
             crew.fail_waiting(failure, traceback)
 

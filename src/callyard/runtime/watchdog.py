@@ -25,7 +25,10 @@ def inspect(runner: Runner, now: float) -> None:
             runner.breach = Failure.of("timeout", "The tool's resources did not open in time.")
             runner.kill()
     elif runner.crew and runner.jobs:
-        (_inspect_shared if runner.crew.shares else _inspect_plain)(runner, runner.crew, now)
+        if runner.crew.shares:
+            _inspect_shared(runner, runner.crew, now)
+        else:
+            _inspect_plain(runner, runner.crew, now)
 
 
 def inspect_cancelled(job: Job, now: float) -> None:
@@ -55,7 +58,7 @@ def _inspect_plain(runner: Runner, crew: Crew, now: float) -> None:
     age = now - job.since
     if age > QUICK:
         crew.on_slow_call(age)
-        if not crew.is_known_to_wait and (age < 0.2 or age % 0.2 < QUICK):
+        if crew.needs_to_know_if_asleep(age) and (age < 0.2 or age % 0.2 < QUICK):
             runner.asleep = not _is_computing(runner)
     if len(runner.jobs) > 1:
         runner.take_back_unstarted()
@@ -75,14 +78,21 @@ def _inspect_shared(runner: Runner, crew: Crew, now: float) -> None:
             break
         if age <= hard:
             _ask_to_stop(runner, job, now)
-        elif not runner.channel.read():
-            # In a loop that has stopped turning, any of its calls may be the cause.
-            if len(runner.jobs) == 1 or not runner.is_stalled(now):
+            continue
+        if not runner.channel.read():
+            if _is_to_blame(runner, age, now):
                 job.verdict = crew.timeout(hard=True)
-            return runner.kill()
-        else:
-            break
-    return None
+            else:
+                runner.jammed = True
+            runner.kill()
+        break
+
+
+def _is_to_blame(runner: Runner, age: float, now: float) -> bool:
+    """In a loop that has stopped turning, any call may be the cause, even one that has since ended."""
+    if runner.crowd <= 1 or now - runner.turned <= STALLED_AFTER:
+        return True
+    return len(runner.jobs) == 1 and now - runner.heard > age / 2
 
 
 def _ask_to_stop(runner: Runner, job: Job, now: float) -> None:
@@ -90,15 +100,14 @@ def _ask_to_stop(runner: Runner, job: Job, now: float) -> None:
     if job.stop_asked is None:
         job.stop_asked = now
         if is_async:
-            return runner.channel.send(wire.Stop(job.ticket))
+            runner.channel.send(wire.Stop(job.ticket))
+            return
     elif now - runner.signalled < _SIGNAL_EVERY:
-        return None
+        return
     if now - job.stop_asked > STALLED_AFTER:
         runner.accepting = False  # it may have to be killed, so spare the calls to come
     if not is_async or now - runner.heard > 2 * wire.HEARTBEAT:
-        runner.signalled = now
-        runner.signal()
-    return None
+        runner.signal(now)
 
 
 def _is_computing(runner: Runner) -> bool:
