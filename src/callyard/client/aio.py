@@ -107,7 +107,7 @@ class AsyncClient:
             if not sent.digest and not isinstance(error, CallyardError | GeneratorExit):
                 session.cancel_soon([sent.id], _CANCELLED)
             raise
-        session.delivered(record)
+        session.releases.delivered(record)
         return as_result(record)
 
     async def submit(self, tool: str, arguments: Any = None, **options: Unpack[CallOptions]) -> Result:
@@ -205,7 +205,7 @@ class AsyncClient:
         session = self._sessions.here()
         for result in results:
             if result.final:
-                session.release(result.id, drop=result.ok, size=0)
+                session.releases.add(result.id, drop=result.ok, size=0)
 
     async def batch(
         self,
@@ -371,7 +371,7 @@ class AsyncClient:
     async def _deliver(self, id: str, records: list[Record]) -> Result:
         record = await self._filled(id, records)
         if record.finished:
-            self._sessions.here().delivered(record)
+            self._sessions.here().releases.delivered(record)
         return as_result(record)
 
     async def _decide(self, id: str, decision: Decision) -> Result:

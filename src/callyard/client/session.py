@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from callyard.client.catalog import Catalog
 from callyard.client.drafts import Draft, new_id, refuse
+from callyard.client.releases import Releases
 from callyard.errors import CallyardError, Overloaded, UnknownCall
 from callyard.results import Failure
 from callyard.settings import Settings
@@ -23,7 +24,6 @@ SEND_CALLS, SEND_BYTES = 64, 2**20  # small enough that Redis and the workers st
 READ_CALLS = 500
 TICK = 0.1
 READ_AGAIN = 5.0  # a waiter is woken; this catches overdue calls, and an outage that nothing else would notice
-RECORD_BYTES = 400
 
 OnChange = Callable[["Waiter", Record], None]
 
@@ -63,6 +63,7 @@ class Session:
         self.loop = asyncio.get_running_loop()
         self.ledger = Ledger(settings, settings.unavailable_after)
         self.catalog = Catalog(self.ledger, toolbox, settings.json_limits)
+        self.releases = Releases(self.ledger, self.spawn)
         self.asking = asyncio.Lock()  # a person answers one question at a time
         self._inbox = new_id()[:12]
         self._subscription = Subscription(
@@ -72,10 +73,6 @@ class Session:
         self._unsent: list[Waiter] = []
         self._unsent_bytes = 0
         self._unread: list[str] = []
-        self._dropped: list[str] = []
-        self._read: list[str] = []
-        self._read_bytes = 0
-        self._last_submit: asyncio.Future[Any] | None = None
         self._last_progress = 0.0
         self._ticker: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -101,23 +98,6 @@ class Session:
         self._unread.append(id)
         return waiter
 
-    def delivered(self, record: Record, *, drop: bool = False) -> None:
-        """Note that a caller has this final result. Keys and batches' steps keep their time regardless."""
-        if not (record.digest or record.steps):
-            drop = drop and not record.error
-            self.release(record.id, drop, 0 if drop else _bytes_kept(record))
-
-    def release(self, id: str, drop: bool, size: int) -> None:
-        if drop:
-            self._dropped.append(id)
-        else:
-            self._read.append(id)
-            self._read_bytes += RECORD_BYTES + size
-        if len(self._dropped) + len(self._read) >= READ_CALLS or size > SEND_BYTES:
-            self._send_releases()
-        elif self._ticker is None:
-            self._ticker = self.loop.create_task(self._tick())
-
     def spawn(self, work: Coroutine[Any, Any, Any]) -> None:
         """Run something that nobody awaits. `close` lets it finish."""
         task = self.loop.create_task(work)
@@ -132,8 +112,7 @@ class Session:
 
     async def close(self) -> None:
         self.send()
-        if self._dropped or self._read:
-            self._send_releases()
+        self.releases.send()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=1)
         for task in (*self._tasks, self._ticker):
@@ -164,7 +143,7 @@ class Session:
         if drafts := [waiter.draft for waiter in waiters if waiter.draft]:
             reply = self.ledger.submit([record for record, _ in drafts], [text for _, text in drafts])
             reply.add_done_callback(partial(self._on_submitted, waiters))
-            self._last_submit = reply
+            self.releases.last_submit = reply
 
     def _on_submitted(self, waiters: list[Waiter], reply: asyncio.Future[Any]) -> None:
         if error := reply.exception():
@@ -247,10 +226,8 @@ class Session:
                 waiter.read_at = 0
 
     async def _tick(self) -> None:
-        while self._waiters or self._dropped or self._read:
+        while self._waiters:
             await asyncio.sleep(TICK)
-            if self._dropped or self._read:
-                self._send_releases()
             self._find_due()
             if self._unread:
                 self._subscription.probe()
@@ -265,12 +242,15 @@ class Session:
                 if waiter.read_at <= now and (waiter.draft is None or waiter.future.done()):
                     waiters[:] = [each for each in waiters if not each.future.done()]
                     for each in waiters:
-                        each.read_at = later if each.draft is None else each.read_at
-                    (self._unread if any(each.draft is None for each in waiters) else gone).append(id)
+                        if each.draft is None:
+                            each.read_at = later
+                    if any(each.draft is None for each in waiters):
+                        self._unread.append(id)
+                    elif not waiters:
+                        gone.append(id)
                     break
         for id in gone:
-            if not self._waiters[id]:
-                del self._waiters[id]
+            del self._waiters[id]
 
     def _read_unread(self) -> None:
         ids, self._unread = self._unread, []
@@ -281,42 +261,20 @@ class Session:
         try:
             records = await self.ledger.read(ids, self._inbox)
         except CallyardError as error:
-            return self._fail_all(error)
+            self._fail_all(error)
+            return
         for record in records:
             self._on_record(record)
         for id in set(ids).difference(record.id for record in records):
             for waiter in self._waiters.get(id, ()):
                 if waiter.draft is None:
                     waiter.fail(unknown_call(id))
-        return None
 
     def _fail_all(self, error: CallyardError) -> None:
         waiting, self._waiters = self._waiters, {}
         for waiters in waiting.values():
             for waiter in waiters:
                 waiter.fail(error)
-
-    def _send_releases(self) -> None:
-        """If this fails, the results keep their full time."""
-        submit, release = self._last_submit, (self._dropped, self._read, self._read_bytes)
-        self._dropped, self._read, self._read_bytes = [], [], 0
-
-        async def send() -> None:
-            # A result can overtake the reply to its submit. Were that sent again after the release, the call
-            # would be new.
-            if submit and not submit.done():
-                await asyncio.wait([submit])
-            await self.ledger.release(*release)
-
-        self.spawn(send())
-
-
-def _bytes_kept(record: Record) -> int:
-    """A failed call also keeps its arguments and tracebacks."""
-    size = record.size + len(record.result or record.error or "") + len(record.context or "")
-    for attempt in record.history:
-        size += len(attempt.error) + len(attempt.traceback)
-    return size
 
 
 def _disregard(future: asyncio.Future[Any]) -> None:

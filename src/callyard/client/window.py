@@ -129,7 +129,7 @@ class Window:
             result.index = index
             results.append(result)
             if self._release:
-                self._session.delivered(record, drop=True)
+                self._session.releases.delivered(record, drop=True)
             del self._open[index]
             self._taken += 1
             self._bytes -= sent.size

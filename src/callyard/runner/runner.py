@@ -61,7 +61,8 @@ class Runner:
         signal.signal(signal.SIGUSR1, self._interrupt)
         os.register_at_fork(after_in_child=self._channel.close)
         if not self._workshop.toolbox.has_lifespan:
-            return self._serve()
+            self._serve()
+            return
         # One task enters and leaves the lifespan, as task groups require.
         loop = self._get_loop()
         opened, closing = loop.create_future(), loop.create_future()
@@ -70,7 +71,6 @@ class Runner:
             self._serve()
             closing.set_result(None)
             loop.run_until_complete(keeper)
-        return None
 
     async def _keep_lifespan(self, opened: asyncio.Future[bool], closing: asyncio.Future[None]) -> None:
         try:
@@ -224,15 +224,14 @@ class Runner:
         workshop, awaited, began = self._workshop, self._awaited[ticket], monotonic()
         if awaited.stopped or (began > parcel.start_by and (self._started or call is not parcel.calls[0])):
             del self._awaited[ticket]
-            return self._send(wire.Skipped(ticket))
+            self._send(wire.Skipped(ticket))
+            return
         tool = workshop.tools[parcel.tool]
         self._enter(call)
         self._starts += 1
         start, reading, error = self._starts, None if self._started else self._meter.start(), None
-        awaited.overdue_at, awaited.blocked_before = (
-            began + (parcel.soft_limit or float("inf")),
-            self._blocked_so_far(),
-        )
+        awaited.overdue_at = began + (parcel.soft_limit or float("inf"))
+        awaited.blocked_before = self._blocked_so_far()
         try:
             try:
                 self._started[id] = awaited
@@ -245,11 +244,12 @@ class Runner:
         del self._awaited[ticket]
         spent, waited = self._meter.stop(reading) if reading and start == self._starts else (shared_since(began), True)
         if error is None and not awaited.stopped:
-            return self._send(wire.Done(ticket, spent, waited, result))
+            self._send(wire.Done(ticket, spent, waited, result))
+            return
         failure, traceback = workshop.failure(error, tool, arguments) if error else ("", "")
         failed = wire.Failed(ticket, spent, waited, None if awaited.stopped else failure, traceback)
         failed.blocked, failed.interrupted = self._blocked_so_far() - awaited.blocked_before, awaited.interrupted
         # Cancelling a task stops neither the threads nor the subprocesses that it started.
         may_linger = threading.active_count() > 1 or workshop.sandbox.subprocess or workshop.sandbox.level == "off"
         failed.spoiled = (awaited.stopped and may_linger) or isinstance(error, MemoryError)
-        return self._send(failed)
+        self._send(failed)

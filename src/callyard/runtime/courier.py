@@ -102,12 +102,12 @@ class Courier:
             now, extra = time.monotonic(), fields(host=self._endpoint.host, reason=trouble)
             if time.time() - event.at.timestamp() > GIVE_UP_AFTER:
                 extra["fields"]["call_id"] = event.call_id
-                return log.error("A webhook was DROPPED after a day of failures.", extra=extra)
+                log.error("A webhook was DROPPED after a day of failures.", extra=extra)
+                return
             if now >= self._quiet_until:
                 self._quiet_until = now + 60
                 log.warning("A webhook failed, and will be sent again.", extra=extra)
             await asyncio.sleep(min(max(1, (now - since) / 4), 300) * random.uniform(0.5, 1))
-        return None
 
     async def _post(self, event: Event) -> str | None:
         """What went wrong, if anything, in words that cannot hold the address."""

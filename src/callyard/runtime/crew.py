@@ -77,7 +77,7 @@ class Crew:
         if dispatch:
             self.dispatch()
 
-    def hand_back(self, older_than: float) -> None:
+    def hand_back(self, older_than: float = math.inf) -> None:
         """Return to the ledger what has waited here, since another worker may have room."""
         while self.waiting and self.waiting[0].since < older_than:
             self.parent.floor.reports.unstarted(self.waiting.popleft())

@@ -149,7 +149,8 @@ class Dispatcher:
         wants, now = list[Want](), time.monotonic()
         for tool in self._hot:
             want = self.floor.crews[tool].want(now)
-            want.room *= not self.floor.closing
+            if self.floor.closing:
+                want.room = 0
             if want.room or tool in self._rung:
                 wants.append(want)
             if len(wants) == _MAX_WANTS:
@@ -207,7 +208,8 @@ class Dispatcher:
         if at < self._timer_at - 0.002:
             if self._timer:
                 self._timer.cancel()
-            self._timer, self._timer_at = (asyncio.get_running_loop().call_later(seconds + 0.001, self._on_timer), at)
+            self._timer = asyncio.get_running_loop().call_later(seconds + 0.001, self._on_timer)
+            self._timer_at = at
 
     def _on_timer(self) -> None:
         self._timer, self._timer_at, self._must_exchange = None, float("inf"), True

@@ -47,16 +47,19 @@ class Floor:
         self.closing = True
         while self.reports.jobs and time.monotonic() < until():
             for crew in self.with_work:
-                crew.hand_back(older_than=float("inf"))
+                crew.hand_back()
             await asyncio.sleep(ROUND)
         for crew in self.with_work:
-            crew.hand_back(older_than=float("inf"))
+            crew.hand_back()
         for runner in self.runners():
-            runner.kill() if runner.jobs else runner.retire()
+            if runner.jobs:
+                runner.kill()
+            else:
+                runner.retire()
         while self.runners():
             await asyncio.sleep(0.005)
         for crew in self.crews.values():
-            crew.hand_back(older_than=float("inf"))
+            crew.hand_back()
 
     async def close(self) -> None:
         await asyncio.gather(*(parent.stop() for parent in self.parents))
@@ -72,7 +75,10 @@ class Floor:
             crews.add(crew)
         self.with_work |= crews
         for crew in crews:
-            crew.hand_back(older_than=float("inf")) if self.closing else crew.dispatch()
+            if self.closing:
+                crew.hand_back()
+            else:
+                crew.dispatch()
         self._keep_rounds()
 
     def stop(self, id: str) -> None:

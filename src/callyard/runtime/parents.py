@@ -99,12 +99,13 @@ class Parent:
 
     def fork(self) -> None:
         if not self._may_fork():
-            return None
+            return
         self.floor.make_room()
         try:
             runner = Runner(self)
         except OSError as error:
-            return self.hold_off(str(error))
+            self.hold_off(str(error))
+            return
         self.runners.add(runner)
         self.starting.add(runner)
         self.floor.watch(runner)
@@ -114,7 +115,7 @@ class Parent:
             socket.send_fds(self._channel.socket, [wire.frame(wire.Fork(runner.cell.grants))], ends)
         runner.channel.far.close()
         os.close(runner.channel.quiet_far)
-        return os.close(runner.output.far)
+        os.close(runner.output.far)
 
     def reap(self, pid: int, then: Callable[[int | None], None]) -> None:
         if self._process is None:
@@ -199,7 +200,8 @@ class Parent:
         log.error("A warm parent died. Starting another.", extra=fields(toolbox=self.charter.target))
         while True:
             try:
-                return await self._launch()
+                await self._launch()
+                return
             except (SetupError, OSError) as error:
                 log.error("%s", error)
                 await asyncio.sleep(_AFTER_DEATH)

@@ -43,7 +43,8 @@ class Reports:
 
     def failed(self, job: Job, spent: Spent | None, failure: Failure, traceback: str, *, started: bool = True) -> None:
         if job.kill_at:
-            return self.rerun(job, share=None)
+            self.rerun(job, share=None)
+            return
         record, options = job.record, job.crew.options
         outcome = Outcome(record.id, record.attempt, "error", spent, failure.model_dump_json(), failure.type)
         outcome.traceback = traceback
@@ -60,9 +61,10 @@ class Reports:
         if isinstance(next_step, Finish):
             outcome.error_type = next_step.failure.type
             outcome.payload = _payload(job, None) if self._record_payloads else None
-            return self._add(job, outcome, next_step.failure.model_dump_json())
-        outcome.end, outcome.delay = "retry", micros(next_step.after)
-        return self._add(job, outcome, "")
+            self._add(job, outcome, next_step.failure.model_dump_json())
+        else:
+            outcome.end, outcome.delay = "retry", micros(next_step.after)
+            self._add(job, outcome, "")
 
     def lost(self, job: Job, how: str) -> None:
         record = job.record

@@ -115,9 +115,13 @@ class Runner:
         if not pid:
             self.parent.hold_off("fork failed. The limit on processes or memory may have been reached.")
             self.dying = True
-            return self._on_dead(None)
+            self._on_dead(None)
+            return
         self.cell.attach(pid)
-        return self._kill_group() if self.dying else self._become_ready()
+        if self.dying:
+            self._kill_group()
+        else:
+            self._become_ready()
 
     def _kill_group(self) -> None:
         # The pid cannot have been reused: the parent reaps it only when we ask.
@@ -154,11 +158,13 @@ class Runner:
             elif isinstance(report, wire.Broken):
                 self._broken = report
         if self.crew and not self.dying:
-            self._move_on(self.crew, now)
+            self._move_on(self.crew)
 
-    def _move_on(self, crew: "Crew", now: float) -> None:
+    def _move_on(self, crew: "Crew") -> None:
         if self.jobs:
-            return crew.dispatch() if crew.shares and crew.waiting else None
+            if crew.shares and crew.waiting:
+                crew.dispatch()
+            return
         self.crew, self.accepting = None, True
         crew.runners.discard(self)
         self.output.flush()
@@ -168,7 +174,7 @@ class Runner:
                 self.parent.fork()
         else:
             self.parent.take_back(self)
-        return crew.dispatch()
+        crew.dispatch()
 
     def _take(self, report: wire.Done | wire.Failed, now: float) -> Job | None:
         job = self.jobs.pop(report.ticket, None)
