@@ -13,6 +13,8 @@ def test_map_keeps_order_and_refuses_only_the_bad_items(client):
     assert [result.index for result in results] == list(range(1000))
     assert [result.result for result in results] == [n + 1 if n % 100 else None for n in range(1000)]
     assert list(client.map("add", [])) == []
+    with pytest.raises(TypeError, match="list of dicts"):
+        next(client.map("add", {"a": 1, "b": 2}))
 
 
 def test_map_as_completed_and_with_items_of_their_own(client):

@@ -60,9 +60,12 @@ def test_async_tool_gets_its_result_and_those_in_its_loop_succeed(fleet, how):
 
 
 def test_async_calls_share_a_runner_and_plain_ones_do_not(client):
+    client.call("nap", {"seconds": 0})
+    before = client.metrics()
     shared = list(client.map("nap", [{"seconds": 0.3}] * 50))
     assert len({result.result for result in shared}) == 1
-    assert {result.usage.cpu_seconds for result in shared} == {None}
+    assert {(result.usage.cpu_seconds, result.usage.memory_mb) for result in shared} == {(None, None)}
+    assert client.metrics().tools["nap"].cpu_seconds > before.tools["nap"].cpu_seconds
     assert len({result.result for result in client.map("sleep", [{"seconds": 0.5}] * 8)}) > 2
 
 
@@ -80,6 +83,12 @@ def test_what_a_tool_prints_is_logged_under_its_call_s_id(fleet, client):
 def test_thread_that_goes_on_computing_after_its_call_is_stopped(client):
     pid = client.call("misbehave", {"how": "leave a thread"}).result
     eventually(lambda: not psutil.pid_exists(pid))
+
+
+def test_variable_that_the_toolbox_did_not_name_gets_advice(client):
+    error = client.call("misbehave", {"how": "unnamed variable"}).error
+    assert error.type == "execution"
+    assert "HOME_TOWN. Its operator must name it in Toolbox(env=[...])" in error.message
 
 
 def test_lone_surrogate_in_a_result_is_replaced(client):

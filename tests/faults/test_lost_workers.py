@@ -140,6 +140,18 @@ def test_a_woken_worker_does_not_start_a_call_that_was_handed_to_it_and_taken_aw
 
 
 @pytest.mark.ci
+def test_a_frozen_worker_is_soon_handed_no_more_calls(yard):
+    sleeper = yard.worker(lease=60)
+    offers = keys.OFFERS + "work"
+    eventually(lambda: yard.client.call("work", {"tag": "warm"}) and yard.server.redis.exists(offers))
+    sleeper.signal(signal.SIGSTOP)
+    yard.worker()
+    eventually(lambda: not yard.server.redis.exists(offers))
+
+    assert yard.client.call("work", {"tag": "later"}).attempts == 1
+
+
+@pytest.mark.ci
 def test_a_worker_that_is_cut_off_loses_its_calls_and_stops_them_when_it_returns(yard):
     relay = yard.relay()
     yard.worker(url=relay.url)

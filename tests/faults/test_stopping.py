@@ -81,3 +81,12 @@ def test_cancelled_parked_delayed_and_keyed_calls_keep_their_meaning_across_rest
     assert yard.final(parked).ok
     assert [len(yard.effects.starts(tag)) for tag in ("cancelled", "keyed", "parked")] == [0, 1, 1]
     assert not yard.server.redis.exists(keys.TIMERS)
+
+
+def test_an_idle_worker_stops_without_its_grace_when_redis_is_away(rig):
+    server = rig.server()
+    worker = rig.worker(server.url, "tests.toolboxes.shares:tools", env={"grace": 100, "lease": 1})
+    server.signal(signal.SIGSTOP)
+    worker.signal(signal.SIGTERM)
+    assert worker.process.wait(30) == 0
+    assert "will run again" not in worker.logs()

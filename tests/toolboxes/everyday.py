@@ -169,6 +169,8 @@ def misbehave(how: str) -> Any:
         print("said by print")
         logging.getLogger(__name__).info("said by logging")
         os.write(1, b"said by C\n")
+    elif how == "unnamed variable":
+        return os.environ["HOME_TOWN"]
     elif how == "raise":
         raise ValueError("bad luck")
     elif how == "disconnect":

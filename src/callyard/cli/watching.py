@@ -90,7 +90,7 @@ def _counts(of: "Figures") -> Sequence[str]:
 def _costs(of: "Figures") -> Sequence[str]:
     run = of.run_time
     times = map(_time, (run.mean, run.p50, run.p95, run.p99, of.queue_time.p95))
-    if not of.peak_memory_mb:  # no call was measured, as when all shared a runner
+    if not of.peak_memory_mb:  # no call was measured, as when all were refused
         return *times, "", "", ""
     return *times, _time(of.cpu_seconds), f"{of.peak_memory_mb:.0f}MB", f"{of.network_bytes / 2**20:,.1f}MB"
 

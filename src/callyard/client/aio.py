@@ -190,7 +190,7 @@ class AsyncClient:
         **options: Unpack[CallOptions],
     ) -> AsyncGenerator[Result, None]:
         """Call a tool for each item, with at most `window` calls under way. An item may be a `Call`."""
-        calls = await self._window(tool, ordered, window, release, options)
+        calls = await self._window(tool, iterable, ordered, window, release, options)
         feeder = asyncio.create_task(calls.feed(iterable))
         try:
             while results := await calls.take():
@@ -323,7 +323,11 @@ class AsyncClient:
         await session.catalog.refresh()
         return drafter
 
-    async def _window(self, tool: str, ordered: bool, size: int, release: bool, options: CallOptions) -> Window:
+    async def _window(
+        self, tool: str, items: object, ordered: bool, size: int, release: bool, options: CallOptions
+    ) -> Window:
+        if isinstance(items, dict | str | bytes):
+            raise TypeError("map takes the arguments of many calls, such as a list of dicts. For one, use call.")
         session, drafter = self._parts()
         on_change = self._listener()
         return Window(session, drafter, tool, options, ordered=ordered, size=size, release=release, on_change=on_change)

@@ -135,7 +135,7 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> Generator[Result, None, None]:
         """The items are read on the caller's own thread, as a database cursor needs."""
-        calls = portal.run(self.aio._window(tool, ordered, window, release, options))
+        calls = portal.run(self.aio._window(tool, iterable, ordered, window, release, options))
         items = iter(iterable)
         try:
             more, error = True, None

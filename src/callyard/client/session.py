@@ -44,8 +44,10 @@ class Waiter:
             self.future.set_exception(error)
 
 
-def unknown_call(id: str) -> UnknownCall:
-    return UnknownCall(f"There is no call {str(id)[:100]!r}. The id is wrong, or its result is no longer kept.")
+def unknown_call(id: object) -> UnknownCall:
+    if not isinstance(id, str):
+        return UnknownCall(f"A call's id is text, such as `result.id`, and this is a {type(id).__name__}.")
+    return UnknownCall(f"There is no call {id[:100]!r}. The id is wrong, or its result is no longer kept.")
 
 
 def overloaded(reason: str, settings: Settings) -> Overloaded:

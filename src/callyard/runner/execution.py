@@ -1,5 +1,6 @@
 """The steps around a tool's function: from JSON to its arguments, and from what it did to JSON."""
 
+import os
 import traceback
 from contextlib import suppress
 from typing import Any
@@ -52,6 +53,9 @@ class Workshop:
             failure = error.failure
         elif isinstance(error, SystemExit):
             failure = Failure.of("execution", f"The tool exited with status {str(error.code)[:200]}, and no result.")
+        elif name := _missing_variable(error):
+            advice = "Its operator must name it in Toolbox(env=[...]), and set it for the worker."
+            failure = Failure.of("execution", f"The tool lacks the environment variable {name}. {advice}")
         else:
             failure = explain(error, self.sandbox) or classify(error, tool.autoretry_for if tool else ())
         secrets = self._secrets + (secret_arguments(tool.spec.parameters, arguments) if tool else [])
@@ -73,6 +77,13 @@ class Workshop:
         if too_deep(text, deepest):
             message = f"The result is nested more than {deepest} deep."
             raise Refused(Failure.of("resource_limit", message, limit=Limit(name="max_depth", value=deepest)))
+
+
+def _missing_variable(error: BaseException) -> str | None:
+    if not (isinstance(error, KeyError) and error.__traceback__):
+        return None
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return ascii(error.args[0])[1:-1][:100] if frame.f_locals.get("self") is os.environ else None
 
 
 def secret_arguments(schema: dict[str, Any], arguments: bytes) -> list[str]:

@@ -4,7 +4,7 @@ import sys
 from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage, struct_rusage
 from time import monotonic
 
-from callyard.runner.wire import UNMEASURED, Spent
+from callyard.runner.wire import Spent, pooled
 
 _RSS_PER_KIB = 1024 if sys.platform == "darwin" else 1
 _QUICKEST_SUBPROCESS = 0.0005
@@ -15,11 +15,11 @@ Reading = tuple[float, struct_rusage]
 class Meter:
     def __init__(self) -> None:
         self._children_cpu = 0.0
-        self.last = self.start()  # where the latest `stop` left off, and the next call of a parcel begins
+        self.start()
 
-    @staticmethod
-    def start() -> Reading:
-        return monotonic(), getrusage(RUSAGE_SELF)
+    def start(self) -> Reading:
+        self.last = monotonic(), getrusage(RUSAGE_SELF)  # `stop` moves it on, so the next call can begin there
+        return self.last
 
     def stop(self, reading: Reading) -> tuple[Spent, bool]:
         """What was spent since the reading, and whether it was spent mostly waiting."""
@@ -35,6 +35,7 @@ class Meter:
             waited = after.ru_nvcsw > before.ru_nvcsw and cpu < seconds / 2
         return (int(seconds * 1e6) + 1, max(int(cpu * 1e6), 0), after.ru_maxrss // _RSS_PER_KIB), waited
 
-
-def shared_since(began: float) -> Spent:
-    return int((monotonic() - began) * 1e6), UNMEASURED, UNMEASURED
+    def stop_shared(self, began: float) -> Spent:
+        """A call's own time, with what the whole runner has used since the last reading."""
+        (_, cpu, memory), _ = self.stop(self.last)
+        return int((self.last[0] - began) * 1e6), pooled(cpu), pooled(memory)

@@ -50,7 +50,7 @@ def why_not(target: str, error: BaseException, sandbox: Sandbox) -> str:
     if isinstance(error, PermissionError) and os.path.basename(str(error.filename)).startswith(".env"):
         return (
             f"{message} Tools cannot read .env: give the worker --env-file, name the variables in "
-            "Toolbox(env=[...]), and set env_file=None in your settings class."
+            "Toolbox(env=[...]), and drop load_dotenv(), or set env_file=None in your settings class."
         )
     if failure := explain(error, sandbox):
         return f"{message} {advice(failure)} Every tool's policy must allow the import: set it on the Toolbox."

@@ -17,7 +17,7 @@ from callyard.context import CURRENT, CurrentCall
 from callyard.errors import SoftTimeLimitExceeded
 from callyard.runner import wire
 from callyard.runner.execution import Workshop
-from callyard.runner.meter import Meter, shared_since
+from callyard.runner.meter import Meter
 
 _RECEIVE = 2**17
 _PROGRESS_EVERY = 0.05
@@ -242,7 +242,8 @@ class Runner:
         except BaseException as raised:
             error = raised
         del self._awaited[ticket]
-        spent, waited = self._meter.stop(reading) if reading and start == self._starts else (shared_since(began), True)
+        was_alone = start == self._starts
+        spent, waited = self._meter.stop(reading) if reading and was_alone else (self._meter.stop_shared(began), True)
         if error is None and not awaited.stopped:
             self._send(wire.Done(ticket, spent, waited, result))
             return

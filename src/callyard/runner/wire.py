@@ -13,14 +13,18 @@ from callyard.sandbox.grants import CellGrants, Grants
 T = TypeVar("T")
 
 OUTPUT_MARK, OUTPUT_END = b"\x1e", b"\x1f"  # around the call's id, before what its Python code prints
-UNMEASURED = -1
 HEARTBEAT = 0.05
 
 Assignment = tuple[int, str, int, str | None, str | None, bytes]
 """A ticket, which names this one handing-over, then the call's id, attempt, caller, context and arguments."""
 
 Spent = tuple[int, int, int]
-"""Microseconds, CPU microseconds and peak KiB. A shared runner leaves the last two UNMEASURED."""
+"""Microseconds, CPU microseconds and peak KiB. A shared runner gives the last two `pooled`."""
+
+
+def pooled(amount: int) -> int:
+    """An amount that counts for its tool and cannot be put down to one call, written below -1."""
+    return -2 - amount
 
 
 class Message(Struct, array_like=True, tag=True, gc=False):

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from callyard.errors import CallyardError
 from callyard.runtime.floor import Floor
@@ -16,6 +17,7 @@ from callyard.store.records import MICROSECONDS, Outcome, Record, Want, decode_r
 
 BEATS_A_LEASE = 8
 _MAX_WANTS = 32
+_LEAVE_WITHIN = 1.0
 
 
 class Dispatcher:
@@ -47,18 +49,21 @@ class Dispatcher:
 
     async def stop(self, until: float) -> None:
         """Deliver the last reports and give up the lease, unless Redis stays away."""
-        try:
-            async with asyncio.timeout(max(1, until - time.monotonic())):
-                while self._tasks and (self.reports.unsent or self._exchanging):
-                    await asyncio.sleep(0.005)
-                for task in self._tasks:
-                    task.cancel()
+        until = max(until, time.monotonic() + _LEAVE_WITHIN)
+        while self._tasks and self._has_reports() and time.monotonic() < until:
+            await asyncio.sleep(0.005)
+        if self._has_reports():
+            log.error("Redis is away. The calls that this worker held will run again once its lease lapses.")
+        for task in self._tasks:
+            task.cancel()
+        with suppress(TimeoutError, CallyardError):
+            async with asyncio.timeout(_LEAVE_WITHIN):
                 await self.ledger.leave(self.name)
-        except (TimeoutError, CallyardError):
-            if self.reports.unsent or self._exchanging:
-                log.error("Redis is away. The calls that this worker held will run again once its lease lapses.")
         await self._bell.close()
         await self.ledger.link.close()
+
+    def _has_reports(self) -> bool:
+        return bool(self.reports.unsent) or self._exchanging
 
     def _on_room(self) -> None:
         now = time.monotonic()
@@ -107,7 +112,6 @@ class Dispatcher:
         while True:
             await self._wake.wait()
             self._wake.clear()
-            self._exchanging = True
             try:
                 if self._must_beat:
                     await self._beat()
@@ -116,7 +120,6 @@ class Dispatcher:
                 log.error("The ledger failed: %s", error, exc_info=not isinstance(error, CallyardError))
                 self._must_beat = True
                 await asyncio.sleep(self._beat_every)
-            self._exchanging = False
 
     async def _beat(self) -> None:
         """Renew the lease, and make what we hold agree with the ledger."""
@@ -169,11 +172,12 @@ class Dispatcher:
         self.reports.notes.clear()
         self._must_exchange = False
         self._sequence += 1
-        reply = None
+        reply, self._exchanging = None, bool(reports) or any(want.room for want in wants)
         try:
             sent = [(outcome, text) for outcome, text, _ in reports]
             reply = await self.ledger.exchange(self.name, self._sequence, sent, notes, wants)
         finally:
+            self._exchanging = False
             if reply is None:
                 self.reports.unsent.extendleft(reversed(reports))
                 self._hot |= {want.tool: None for want in wants}

@@ -189,7 +189,7 @@ class Runner:
             for following in self.jobs.values():
                 following.since = now
                 break
-        if report.spent[2] != UNMEASURED and report.spent[0] > _MAY_HAVE_ALLOCATED:
+        if report.spent[2] >= 0 and report.spent[0] > _MAY_HAVE_ALLOCATED:
             with suppress(OSError), open(f"/proc/{self.pid}/clear_refs", "wb", buffering=0) as peak:
                 peak.write(b"5")  # so that the next call's peak is its own
         return job
@@ -206,13 +206,16 @@ class Runner:
 
     def _spent(self, spent: wire.Spent) -> Spent:
         network = self.cell.take_network_bytes()
-        shared = spent[1] == UNMEASURED and self.parent.charter.sandbox.network
-        return spent[0], spent[1], spent[2], UNMEASURED if network is None or shared else network
+        if network is None:
+            network = UNMEASURED
+        elif spent[1] < 0 and self.parent.charter.sandbox.network:
+            network = wire.pooled(network)
+        return spent[0], spent[1], spent[2], network
 
     def _on_done(self, job: Job, report: wire.Done, now: float) -> None:
         # A limit passed since the last check is this call's doing, and must not be blamed on the next.
         alone = self.crowd <= 1 and not self.jobs
-        if alone and report.spent[0] > _MAY_HAVE_FILLED and (breach := self.cell.check(now)):
+        if alone and report.spent[0] > _MAY_HAVE_FILLED and (breach := self.cell.check_after_call(now)):
             self.spoiled = True
             self._reports.failed(job, self._spent(report.spent), breach, "")
         else:

@@ -78,6 +78,11 @@ class Cell:
             return failure
         return self._check_scratch(pids, now)
 
+    def check_after_call(self, now: float) -> Failure | None:
+        """Like `check`, with no rest after the last scan: what a call leaves must not be blamed on the next."""
+        self._scan_from = 0
+        return self.check(now)
+
     def take_network_bytes(self) -> int | None:
         """The bytes sent and received since this was last asked, or None if some could pass unseen."""
         count, self.proxied_bytes = self.proxied_bytes, 0

@@ -11,7 +11,10 @@ MICROSECONDS = 1_000_000
 UNMEASURED = -1
 
 Spent = tuple[int, int, int, int]
-"""An attempt's microseconds, CPU microseconds, peak KiB and network bytes. The last three may be UNMEASURED."""
+"""An attempt's microseconds, CPU microseconds, peak KiB and network bytes.
+
+The last three may be UNMEASURED, or -2 - n for an amount n that the calls in a shared runner used together.
+"""
 
 
 def micros(seconds: float) -> int:

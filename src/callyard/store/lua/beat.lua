@@ -1,6 +1,20 @@
 -- A worker's heartbeat and the upkeep that goes with it, or its leaving.
 local me = $WORKER .. request.worker
 
+local function tools_of(worker)
+  local tools = run('HGET', $WORKER .. worker, 'tools')
+  return tools and cmsgpack.unpack(tools) or {}
+end
+
+-- A worker that has missed two beats may be frozen or cut off, and calls handed to it would wait out its lease.
+local function withdraw_stale_offers()
+  for _, worker in ipairs(run('ZRANGE', $LEASES, 0, 2)) do
+    if now - (tonumber(run('HGET', $WORKER .. worker, 'beat')) or 0) > 2.2e6 then
+      for _, tool in ipairs(tools_of(worker)) do run('HDEL', $OFFERS .. tool, worker) end
+    end
+  end
+end
+
 local function retire(worker)
   local holds = run('HGETALL', $HELD .. worker)
   for index = 1, #holds, 2 do
@@ -10,8 +24,7 @@ local function retire(worker)
       lose(call, 'The worker that ran this call was lost.')
     end
   end
-  local tools = run('HGET', $WORKER .. worker, 'tools')
-  for _, tool in ipairs(tools and cmsgpack.unpack(tools) or {}) do withdraw(tool, worker) end
+  for _, tool in ipairs(tools_of(worker)) do withdraw(tool, worker) end
   run('DEL', $WORKER .. worker, $HELD .. worker, $STOPS .. worker)
   run('ZREM', $LEASES, worker)
 end
@@ -68,6 +81,7 @@ if (tonumber(run('HGET', me, 'sequence')) or 0) > request.sequence then return f
 
 local known = run('HEXISTS', me, 'tools')
 rescue(renew())
+withdraw_stale_offers()
 local looks = 1000
 for _, tool in ipairs(run('SMEMBERS', $PENDING)) do looks = sweep(tool, looks) end
 commit()

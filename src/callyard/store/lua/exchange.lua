@@ -30,9 +30,12 @@ local function measure(call, spent)
   observe(counts['run:'], spent[1])
   observe(counts['queue:'], waited)
   counts.run_us, counts.queue_us = counts.run_us + spent[1], counts.queue_us + waited
-  if spent[2] > 0 then counts.cpu_us = counts.cpu_us + spent[2] end
-  if spent[3] > counts.peak_kib then counts.peak_kib = spent[3] end
-  if spent[4] > 0 then counts.network_bytes = (counts.network_bytes or 0) + spent[4] end
+  local cpu, memory, network = spent[2], spent[3], spent[4]
+  if cpu < 0 then cpu, memory = -2 - cpu, -2 - memory end  -- pooled, or else unmeasured and still -1
+  if network < 0 then network = -2 - network end
+  if cpu > 0 then counts.cpu_us = counts.cpu_us + cpu end
+  if memory > counts.peak_kib then counts.peak_kib = memory end
+  if network > 0 then counts.network_bytes = (counts.network_bytes or 0) + network end
 end
 
 local function apply(call, outcome, text)
