@@ -193,9 +193,9 @@ class AsyncClient:
         calls = await self._window(tool, iterable, ordered, window, release, options)
         feeder = asyncio.create_task(calls.feed(iterable))
         try:
-            while results := await calls.take():
-                for result in results:
-                    yield result
+            while ended := await calls.take():
+                for index, record in ended:
+                    yield as_result(record, index)
         finally:
             feeder.cancel()
             calls.abandon()

@@ -17,6 +17,7 @@ from callyard.client.window import DEFAULT_SIZE, Window
 from callyard.providers import Format
 from callyard.results import Result
 from callyard.specs import ToolSpec
+from callyard.store.records import Record, as_result
 
 if TYPE_CHECKING:
     from callyard.toolbox import Toolbox
@@ -141,9 +142,9 @@ class Client:
             more, error = True, None
             while more:
                 pulled, more, error = _pull(items, calls.room())
-                yield from portal.run(_trade(calls, pulled, more))
-            while results := portal.run(calls.take()):
-                yield from results
+                yield from (as_result(record, index) for index, record in portal.run(_trade(calls, pulled, more)))
+            while ended := portal.run(calls.take()):
+                yield from (as_result(record, index) for index, record in ended)
             if error:
                 raise error
         finally:
@@ -167,7 +168,7 @@ def _pull(items: Iterator[Any], count: int) -> tuple[list[Any], bool, Exception 
     return pulled, True, None
 
 
-async def _trade(calls: Window, items: list[Any], more: bool) -> list[Result]:
+async def _trade(calls: Window, items: list[Any], more: bool) -> list[tuple[int, Record]]:
     for item in items:
         await calls.put(item)
     if not more:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from callyard.toolbox import Toolbox
 
 SEND_CALLS, SEND_BYTES = 64, 2**20  # small enough that Redis and the workers start while we check the rest
+SEND_BULK_CALLS = 128
 READ_CALLS = 500
 TICK = 0.1
 READ_AGAIN = 5.0  # a waiter is woken; this catches overdue calls, and an outage that nothing else would notice
@@ -31,12 +32,12 @@ OnChange = Callable[["Waiter", Record], None]
 class Waiter:
     """Someone's interest in a call. `future` gets the record once stored or, if `to_end`, once final."""
 
-    __slots__ = ("draft", "future", "on_change", "patient", "read_at", "to_end")
+    __slots__ = ("bulk", "draft", "future", "on_change", "read_at", "to_end")
 
     def __init__(self, future: asyncio.Future[Record], draft: Draft | None, to_end: bool) -> None:
         self.future, self.draft, self.to_end = future, draft, to_end
         self.on_change: OnChange | None = None
-        self.patient = False  # waits out an overload
+        self.bulk = False  # one of a map's: it waits out an overload, and travels in larger groups
         self.read_at = 0.0
 
     def fail(self, error: BaseException) -> None:
@@ -79,9 +80,10 @@ class Session:
         self._ticker: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    def submit(self, draft: Draft, *, to_end: bool) -> Waiter:
+    def submit(self, draft: Draft, *, to_end: bool, bulk: bool = False) -> Waiter:
         record = draft[0]
         waiter = Waiter(self.loop.create_future(), draft, to_end)
+        waiter.bulk = bulk
         if to_end and not record.error:
             record.watchers = self._inbox
             patience = (record.countdown + record.expires) / MICROSECONDS if record.expires else READ_AGAIN
@@ -137,7 +139,7 @@ class Session:
             self.loop.call_soon(self.send)
         self._unsent.append(waiter)
         self._unsent_bytes += waiter.draft[0].size
-        if len(self._unsent) >= SEND_CALLS or self._unsent_bytes >= SEND_BYTES:
+        if len(self._unsent) >= (SEND_BULK_CALLS if waiter.bulk else SEND_CALLS) or self._unsent_bytes >= SEND_BYTES:
             self.send()
 
     def send(self) -> None:
@@ -184,7 +186,7 @@ class Session:
     def _on_overload(self, waiter: Waiter, reason: str) -> None:
         now = time.monotonic()
         self._last_progress = self._last_progress or now
-        if waiter.patient and not waiter.future.done() and now - self._last_progress < self.settings.unavailable_after:
+        if waiter.bulk and not waiter.future.done() and now - self._last_progress < self.settings.unavailable_after:
             self.loop.call_later(2 * TICK, lambda: None if waiter.future.done() else self._queue(waiter))
         else:
             waiter.fail(overloaded(reason, self.settings))

@@ -5,12 +5,13 @@ import time
 from collections import deque
 from collections.abc import AsyncIterable, Iterable
 from functools import partial
+from itertools import islice
 from typing import Any, Unpack
 
 from callyard.client.drafts import BATCH_PRIORITY, CallOptions, Drafter
 from callyard.client.session import OnChange, Session
-from callyard.results import Failure, Result
-from callyard.store.records import Record, as_result
+from callyard.results import Failure
+from callyard.store.records import Record
 
 DEFAULT_SIZE = 4096
 MAX_BYTES = 64 * 2**20
@@ -74,8 +75,8 @@ class Window:
         record = draft[0]
         if options.get("priority") is None:
             record.priority = BATCH_PRIORITY
-        waiter = self._session.submit(draft, to_end=True)
-        waiter.patient, waiter.on_change = True, self._on_change
+        waiter = self._session.submit(draft, to_end=True, bulk=True)
+        waiter.on_change = self._on_change
         if not self._ordered:
             waiter.future.add_done_callback(partial(self._on_end, self._sent))
         elif not self._open:
@@ -104,9 +105,9 @@ class Window:
         self._exhausted = True
         self._changed.set()
 
-    async def take(self, *, or_room: bool = False) -> list[Result]:
-        """The next results. Empty once all have been taken, or with `or_room` once there is room."""
-        while not (results := self.take_ready()):
+    async def take(self, *, or_room: bool = False) -> list[tuple[int, Record]]:
+        """The next ended calls and their positions. Empty once all are taken, or with `or_room` once there is room."""
+        while not (ended := self._take_ended()):
             if self._exhausted and not self._open:
                 if self._input_error:
                     raise self._input_error
@@ -116,27 +117,7 @@ class Window:
             if self._ordered and self._open:
                 self._open[self._taken][0].add_done_callback(lambda _: self._changed.set())
             await self._wait(self._changed, for_room=or_room)
-        return results
-
-    def take_ready(self) -> list[Result]:
-        results: list[Result] = []
-        while (index := self._next_ended()) is not None and len(results) < CHUNK:
-            future, sent = self._open[index]
-            if results and future.exception():
-                break
-            record = future.result()
-            result = as_result(record)
-            result.index = index
-            results.append(result)
-            if self._release:
-                self._session.releases.delivered(record, drop=True)
-            del self._open[index]
-            self._taken += 1
-            self._bytes -= sent.size
-            if not self._ordered:
-                self._ended.popleft()
-        self._has_room.set()
-        return results
+        return ended
 
     def abandon(self) -> None:
         """Cancel the calls that nobody will read. One with a key may be asked for again, so it goes on."""
@@ -147,10 +128,22 @@ class Window:
         self._open.clear()
         self._session.cancel_soon(ids, _ABANDONED)
 
-    def _next_ended(self) -> int | None:
-        if self._ordered:
-            return self._taken if self._open and self._open[self._taken][0].done() else None
-        return self._ended[0] if self._ended else None
+    def _take_ended(self) -> list[tuple[int, Record]]:
+        ended, calls = list[tuple[int, Record]](), self._open
+        for index in range(self._taken, self._sent) if self._ordered else list(islice(self._ended, CHUNK)):
+            future, sent = calls[index]
+            if not future.done() or len(ended) == CHUNK or (ended and future.exception()):
+                break
+            ended.append((index, record := future.result()))
+            if self._release:
+                self._session.releases.delivered(record, drop=True)
+            if not self._ordered:
+                self._ended.popleft()
+            del calls[index]
+            self._bytes -= sent.size
+        self._taken += len(ended)
+        self._has_room.set()
+        return ended
 
     def _on_end(self, index: int, _: asyncio.Future[Record]) -> None:
         self._ended.append(index)

@@ -80,7 +80,7 @@ class Cell:
 
     def check_after_call(self, now: float) -> Failure | None:
         """Like `check`, with no rest after the last scan: what a call leaves must not be blamed on the next."""
-        self._scan_from = 0
+        self._scan_from = min(self._scan_from, now)
         return self.check(now)
 
     def take_network_bytes(self) -> int | None:

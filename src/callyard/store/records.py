@@ -128,7 +128,7 @@ def as_usage(spent: Spent | None) -> dict[str, Any]:
     }
 
 
-def as_result(record: Record) -> Result:
+def as_result(record: Record, index: int | None = None) -> Result:
     """The record as callers see it. A large result must have been fetched into it."""
     fields = {
         "id": record.id,
@@ -136,6 +136,7 @@ def as_result(record: Record) -> Result:
         "status": record.status,
         "attempts": record.attempt,
         "usage": as_usage(record.spent),
+        "index": index,
     }
     if record.result is not None:
         fields["result"] = _decode_json(record.result)
