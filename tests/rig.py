@@ -43,6 +43,9 @@ class Process:
 
     def signal(self, number):
         self.process.send_signal(number)
+        if number == signal.SIGSTOP:  # its other threads run on until one of them has taken the signal
+            process = psutil.Process(self.process.pid)
+            eventually(lambda: process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE), what="it stops")
 
     def kill(self):
         self.process.kill()
