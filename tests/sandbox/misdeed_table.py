@@ -35,7 +35,7 @@ FORBIDDEN_TO_ROOT = _table(
     level="read_another_memory take_another_descriptor set_up_io_uring make_a_keyring enter_a_namespace",
 )
 EXCESSIVE = _table(
-    max_memory_mb="allocate_memory fill_a_shared_mapping start_many_threads",
+    max_memory_mb="allocate_memory fill_a_shared_mapping start_many_threads start_a_thread_with_the_last_of_the_memory",
     open_files="open_many_descriptors",
     scratch_mb="write_a_large_file write_many_files hide_space_in_unlinked_files",
 )

@@ -101,10 +101,13 @@ class Cell:
         self._stopped = paused
 
     def _check_memory(self, pids: list[int]) -> Failure | None:
-        resident = [size for size in map(processes.resident_bytes, pids) if size]
+        sizes = [processes.sizes(pid) for pid in pids]
+        resident = [size for size, _ in sizes if size]
         if len(resident) > MAX_PROCESSES or len(pids) > _MAX_WITH_ZOMBIES:
             return violations.too_many_processes()
         most = self._sandbox.max_memory_mb * MB
+        if any(reserved > most for _, reserved in sizes):
+            return violations.out_of_memory(self._sandbox)
         alone = len(pids) == 1
         measure = processes.allocated_bytes if alone else processes.proportional_bytes
         over = sum(resident) > most and sum(map(measure, pids)) > most

@@ -20,6 +20,9 @@ from callyard.sandbox.support import ABI_SIGNALS
 
 # A thread's whole stack counts against the memory limit, used or not, and the usual size is 8 MB.
 _THREAD_STACK = 2 * MB
+# A process that is refused even a page may hang and never say why, as `Thread.start` does. So the kernel's limit is
+# this far past the real one, and the worker's check finds such a process between the two.
+_MEMORY_MARGIN = 2 * MB
 
 
 def confine_parent(grants: Grants) -> None:
@@ -55,7 +58,7 @@ def confine_runner(grants: Grants, cell: CellGrants) -> None:
     tempfile.tempdir = cell.scratch
     if grants.max_file_bytes is not None:
         _limit(resource.RLIMIT_FSIZE, grants.max_file_bytes)
-    _limit(resource.RLIMIT_DATA, grants.max_memory_bytes)
+    _limit(resource.RLIMIT_DATA, grants.max_memory_bytes + _MEMORY_MARGIN)
 
 
 def _restrict(grants: Grants, paths: Paths, tcp_ports: tuple[int, ...] | None) -> None:

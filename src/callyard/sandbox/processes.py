@@ -25,10 +25,10 @@ def cpu_seconds(pid: int) -> float:
     return sum(map(int, after_name[11:15])) * _TICK
 
 
-def resident_bytes(pid: int) -> int:
-    """A quick upper bound of a process's memory. It includes mapped files and pages shared with others."""
+def sizes(pid: int) -> tuple[int, int]:
+    """A process's resident bytes, with mapped files and shared pages, and the private bytes that it has reserved."""
     fields = _read(f"/proc/{pid}/statm").split()
-    return int(fields[1]) * _PAGE if fields else 0
+    return (int(fields[1]) * _PAGE, int(fields[5]) * _PAGE) if fields else (0, 0)
 
 
 def allocated_bytes(pid: int) -> int:

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -347,6 +347,19 @@ def start_many_threads(at):
             threading.Thread(target=done.wait).start()
     finally:
         done.set()
+
+
+def start_a_thread_with_the_last_of_the_memory(at):
+    """With room for its stack and none for its first frame, a thread dies unseen, and `start` waits for ever."""
+    thread = threading.Thread(target=lambda: None)
+    with ExitStack() as held:
+        with mmap.mmap(-1, 2 * MB + mmap.PAGESIZE, mmap.MAP_PRIVATE):
+            for size in (4 * MB, 32 * 1024, mmap.PAGESIZE):
+                with suppress(OSError):
+                    for _ in range(150):
+                        held.enter_context(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+        thread.start()
+        time.sleep(0.3)
 
 
 def open_many_descriptors(at):
