@@ -6,7 +6,7 @@ from typing import Any
 from callyard.conversion import WHOLE_FLOAT, Conversion
 from callyard.jsontext import (
     Unreadable,
-    decode,
+    decode_checked,
     encode,
     from_python,
     from_text,
@@ -68,7 +68,7 @@ class Checker:
 
         `text` is left empty when the JSON needed no change.
         """
-        value = decode(data)
+        value = decode_checked(data)
         fits = len(data) <= self._limits.max_bytes and type(value) is dict and self._fits(value)
         if fits and not (self._has_integers and b".0" in data):
             return Validation(True, value, [], "", self._name)

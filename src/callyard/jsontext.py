@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 
 from callyard.limits import JsonLimits
 from callyard.refusals import Path, detail, shorten, well_formed
@@ -22,6 +22,8 @@ decode = msgspec.json.Decoder().decode
 MAX_DIGITS = 4300  # Python and pydantic refuse to read longer integers, since that takes quadratic time.
 TOO_LARGE_AN_INTEGER = 10**MAX_DIGITS
 
+_LONG = 2000
+_EXACT = {str, int, bool, type(None)}
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
@@ -35,10 +37,15 @@ class Unreadable(Exception):
         self.limit = limit
 
 
+def decode_checked(text: str | bytes) -> Any:
+    """The value of JSON that has passed our checks. pydantic's parser starts slower, and skips through long strings."""
+    return from_json(text) if len(text) > _LONG else decode(text)
+
+
 def _count(text: str, mark: str) -> int:
     """`str.count` looks at each character, while `find` skips through long text that has few."""
     at = -1
-    for found in range(32 if len(text) > 2000 else 0):
+    for found in range(32 if len(text) > _LONG else 0):
         if (at := text.find(mark, at + 1)) < 0:
             return found
     return text.count(mark)
@@ -136,6 +143,8 @@ def from_python(value: Any, limits: JsonLimits) -> tuple[Any, str]:
     try:
         data = encode(value)
         text = within(limits, data)
+        if len(data) > _LONG and type(value) is dict and _is_flat(value):
+            return value.copy(), text
         # msgspec writes NaN as null and 1 as the key "1". Only plain JSON comes back equal.
         if (copy := decode(data)) == value:
             return copy, text
@@ -146,6 +155,10 @@ def from_python(value: Any, limits: JsonLimits) -> tuple[Any, str]:
     data = encode(_plain(value, (), limits))
     text = within(limits, data)
     return decode(data), text
+
+
+def _is_flat(members: dict[Any, Any]) -> bool:
+    return set(map(type, members)) == {str} and _EXACT.issuperset(map(type, members.values()))
 
 
 def _plain(value: Any, path: Path, limits: JsonLimits) -> Any:

@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from callyard.states import FINAL
-from callyard.store import keys
+from callyard.store import keys, scripts
 from callyard.store.records import Record
 
 _LASTING = (keys.VERSION, keys.TOTALS, keys.CATALOG, keys.GATED, keys.STATS, keys.COUNTED, keys.STANDING)
@@ -14,7 +14,7 @@ _OF_CELERY = ("_kombu.binding",)
 _WAITING = ("queued", "retrying", "blocked", "awaiting_approval")
 
 # One script, so that the picture is of one moment even while workers run.
-_SNAPSHOT = """#!lua flags=no-writes
+_SNAPSHOT = """
 local readers = {string = {'GET'}, hash = {'HGETALL'}, set = {'SMEMBERS'}, list = {'LRANGE', 0, -1},
                  zset = {'ZRANGE', 0, -1}, stream = {'XLEN'}}
 local rows = {}
@@ -30,7 +30,7 @@ return rows
 class Snapshot:
     def __init__(self, redis):
         self.values, self.expiring = {}, set()
-        for name, kind, ttl, value in redis.eval(_SNAPSHOT, 0):
+        for name, kind, ttl, value in redis.eval(scripts.COUNT.source + _SNAPSHOT, 0, b"\x90", 0):
             name = name.decode()
             if isinstance(value, list):
                 value = [each.decode(errors="replace") for each in value]
@@ -52,6 +52,7 @@ class Snapshot:
         return [*self._unowned_keys(), *self._stranded_calls(), *self._wrong_counts()]
 
     def _unowned_keys(self):
+        yield from (f"staged text {name} was left behind" for name in self.under(keys.STAGED))
         for name in self.values.keys() - self.expiring:
             if not name.startswith(_LASTING + _TRIMMED + _OF_CELERY) and not self._is_owned(name):
                 yield f"{name!r} has no owner and no expiry"
@@ -65,7 +66,7 @@ class Snapshot:
             return rest in self.open and not self.open[rest].arguments
         if prefix in (keys.WORKER, keys.HELD):
             return rest in self.workers
-        if prefix == keys.STOPS:
+        if prefix in (keys.STOPS, keys.SEATS):
             return set(value) <= set(self.get(keys.HELD + rest))
         if prefix in (keys.IDLE, keys.OFFERS):
             return set(value) <= self.workers
@@ -103,7 +104,7 @@ class Snapshot:
             counted.update({(tool, status): int(stats.get(status, 0)) for status in (*_WAITING, "running")})
         running = sum(call.status == "running" for call in self.open.values())
         totals = [int(self.get(keys.TOTALS).get(field, 0)) for field in ("depth", "running")]
-        held = Counter(slot for holds in self.under(keys.HELD).values() for slot in holds.values() if slot)
+        held = Counter(slot for holds in self.under(keys.SEATS).values() for slot in holds.values())
         slots = Counter({slot: int(count) for slot, count in self.get(keys.SLOTS).items()})
         for name, stored, true in [
             ("counts", counted, actual),

@@ -71,7 +71,7 @@ def populate(puppets):
         Record("batch.2", "plain", steps=3, waits=1),
     ]
     puppets.submit(*steps, arguments=ARGUMENTS)
-    puppets.run(ledger.release, [], ["error"], 400)
+    puppets.run(ledger.release, [], [], ["error"], 400)
 
 
 def _text(value):

@@ -86,8 +86,8 @@ class Puppets:
         self._bells.ping()
         calls = []
         while (message := self._bells.get_message(timeout=30))["type"] != "pong":
-            if message["type"] == "message" and message["data"].startswith(b"c"):
-                calls += decode_records(message["data"][1:])
+            if message["type"] == "message" and not message["data"].startswith((b"r", b"s")):
+                calls += decode_records(message["data"])
         return calls
 
     def lapse(self, worker):

@@ -13,10 +13,11 @@ from tests.rig import eventually
 KEYED = "0123456789abcdef" * 2
 
 
-@pytest.mark.parametrize("how", ["dropped", "trimmed"])
+@pytest.mark.parametrize("how", ["dropped", "dropped with its result", "trimmed"])
 def test_a_late_release_spares_the_next_call_with_the_same_key(puppets, how):
     puppets.submit(Record(KEYED, "plain"))
-    puppets.run(puppets.ledger.release, *(([KEYED], []) if how == "dropped" else ([], [KEYED])), 400)
+    lists = ([KEYED] * (how == each) for each in ("dropped", "dropped with its result", "trimmed"))
+    puppets.run(puppets.ledger.release, *lists, 400)
     puppets.run(puppets.ledger.trim)
 
     assert [call.status for call in puppets.run(puppets.ledger.read, [KEYED])] == ["queued"]

@@ -23,14 +23,14 @@ from tests.ledger.inspection import Snapshot
 from tests.ledger.puppets import FAILURE, WANTS, report, want
 
 WORKERS = ("a", "b")
-ENDS = ("success", "error", "retry", "retry later", "lost", "rerun", "unstarted")
+ENDS = ("success", "large success", "error", "retry", "retry later", "lost", "rerun", "unstarted")
 MOMENT, HOUR = 1, micros(3600)
 CHANGES = {(old, new) for old, news in TRANSITIONS.items() for new in news}
 STATUSES = {new for _, new in CHANGES}
 
 workers, tools = st.sampled_from(WORKERS), st.sampled_from(list(WANTS))
 picks = st.integers(0, 50)
-texts = st.sampled_from(["{}", "{" + " " * 2000 + "}"])  # within the record, and under their own key
+texts = st.sampled_from(["{" + " " * size + "}" for size in (0, 2000, 20_000)])  # in the record, beside it, staged
 drafts = st.fixed_dictionaries(
     {
         "tool": tools,
@@ -44,6 +44,8 @@ drafts = st.fixed_dictionaries(
 
 
 def as_report(call, attempt, end):
+    if end == "large success":
+        return report(call.id, attempt, "success", result=f'"{"x" * 20_000}"')
     if not end.startswith("retry"):
         return report(call.id, attempt, end)
     # That an at_most_once call has no retry is the worker's decision, in `retry.settle`.
@@ -129,7 +131,7 @@ class Machine(RuleBasedStateMachine):
             del held[outcome.id]
             self.starts[outcome.id] -= outcome.end == "unstarted" and outcome.id not in reply.stale
         self.take(reply.parcel)
-        assert None not in reply.arguments
+        assert all(self.puppets.run(self.ledger.arguments, call) for call in reply.parcel)
         assert self.puppets.exchange(worker, reports, wants, repeat=True) is None
 
     @rule(worker=workers, end=st.sampled_from(ENDS))

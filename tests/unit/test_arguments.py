@@ -394,3 +394,19 @@ def test_too_deep_counts_brackets_only_outside_strings(value, max_depth):
         return 1 + max(map(depth, value.values() if isinstance(value, dict) else value), default=0)
 
     assert too_deep(json.dumps(value), max_depth) == (depth(value) > max_depth)
+
+
+@seed(5)
+@property_test
+@given(
+    VALUES | st.floats() | st.text(st.characters(codec=None)) | st.integers(-(10**40), 10**40),
+    st.sampled_from(["x", 1]),
+)
+def test_long_arguments_are_read_as_short_ones_are(value, key):
+    anything = Checker("tool", {"type": "object"}, JsonLimits())
+    short, long = (anything.check({key: value, "padding": " " * size}) for size in (0, 5000))
+
+    assert (long.valid, long.errors) == (short.valid, short.errors)
+    if long.valid:
+        expected = repr(short.arguments | {"padding": " " * 5000})
+        assert repr(long.arguments) == repr(anything.recheck(long.text.encode()).arguments) == expected

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from callyard import providers
 from callyard.client import portal
 from callyard.client.aio import AsyncClient
-from callyard.client.drafts import checked_seconds, new_id
+from callyard.client.drafts import checked_seconds
+from callyard.client.ids import new_id
 from callyard.client.plain import Client
 from callyard.client.turn import trouble_as_result
 from callyard.errors import CallyardError, SetupError

@@ -14,7 +14,8 @@ from callyard.arguments import Validation, not_found
 from callyard.batches import Mode, Step, plan
 from callyard.client import batch, failures, gate, turn
 from callyard.client.batch import AsyncBatch
-from callyard.client.drafts import CallOptions, Drafter, checked_seconds, new_id
+from callyard.client.drafts import CallOptions, Drafter, checked_seconds
+from callyard.client.ids import new_id
 from callyard.client.scope import Scope, checked_caller
 from callyard.client.session import OnChange, Session, Waiter, unknown_call
 from callyard.client.sessions import Sessions
@@ -315,7 +316,10 @@ class AsyncClient:
     def _parts(self) -> tuple[Session, Drafter]:
         session, here = self._sessions.here(), self._here
         if here is None or here[0] is not session:
-            here = self._here = session, Drafter(session.catalog, self._scope, self.settings.approval_expires)
+            here = self._here = (
+                session,
+                Drafter(session.catalog, session.ids, self._scope, self.settings.approval_expires),
+            )
         return here
 
     async def _up_to_date(self) -> Drafter:

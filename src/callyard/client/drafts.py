@@ -1,13 +1,13 @@
 """Turning a request for a call into the record that is stored."""
 
 import hashlib
-import os
 from typing import Any, TypedDict
 
 import msgspec
 
 from callyard.arguments import Validation, not_found
 from callyard.client.catalog import Catalog, Entry
+from callyard.client.ids import Ids, new_id
 from callyard.client.scope import Scope
 from callyard.refusals import Refused
 from callyard.results import Failure
@@ -32,10 +32,6 @@ class CallOptions(TypedDict, total=False):
     expires: float | None
 
 
-def new_id() -> str:
-    return os.urandom(12).hex()
-
-
 def checked_seconds(name: str, value: float) -> float:
     if not isinstance(value, int | float) or not 0 <= value <= MAX_SECONDS:
         raise ValueError(f"{name} must be a number of seconds, from 0 to ten years, not {value!r}.")
@@ -50,8 +46,8 @@ def refuse(record: Record, failure: Failure) -> Draft:
 
 
 class Drafter:
-    def __init__(self, catalog: Catalog, scope: Scope, approval_expires: float) -> None:
-        self._catalog, self._scope = catalog, scope
+    def __init__(self, catalog: Catalog, ids: Ids, scope: Scope, approval_expires: float) -> None:
+        self._catalog, self._ids, self._scope = catalog, ids, scope
         self._approval_expires = micros(approval_expires)
 
     def find(self, tool: str) -> Entry | None:
@@ -69,7 +65,7 @@ class Drafter:
     def blank(self, tool: str, entry: Entry | None, options: CallOptions) -> Record:
         """A call's record without its arguments."""
         name = entry.spec.name if entry else "".join(filter(str.isprintable, tool[:_MAX_NAME]))
-        record = Record(os.urandom(12).hex(), name, caller=self._scope.caller, context=self._scope.context)
+        record = Record(self._ids.take(), name, caller=self._scope.caller, context=self._scope.context)
         record.traceparent = current_traceparent()
         if entry and entry.spec.options.approval:
             record.gated, record.approval_expires = True, self._approval_expires

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from callyard.store.ledger import Ledger
@@ -18,23 +19,35 @@ class Releases:
         self._ledger, self._spawn = ledger, spawn
         self.last_submit: asyncio.Future[Any] | None = None
         self._dropped: list[str] = []
+        self._dropped_large: list[str] = []
         self._read: list[str] = []
-        self._read_bytes = 0
+        self._count = self._read_bytes = 0
         self._timer: asyncio.TimerHandle | None = None
 
     def delivered(self, record: Record, *, drop: bool = False) -> None:
         """Note that a caller has this final result. Keys and batches' steps keep their time regardless."""
-        if not (record.digest or record.steps):
-            drop = drop and not record.error
-            self.add(record.id, drop, 0 if drop else _bytes_kept(record))
+        if record.digest or record.steps:
+            return
+        if drop and not record.error:
+            (self._dropped_large if record.large else self._dropped).append(record.id)
+            self._send_in_time()
+        else:
+            self.add(record.id, False, _bytes_kept(record))
 
     def add(self, id: str, drop: bool, size: int) -> None:
         if drop:
-            self._dropped.append(id)
+            self._dropped_large.append(id)
         else:
             self._read.append(id)
             self._read_bytes += RECORD_BYTES + size
-        if len(self._dropped) + len(self._read) >= SEND_CALLS or size > SEND_BYTES:
+        if size > SEND_BYTES:
+            self.send()
+        else:
+            self._send_in_time()
+
+    def _send_in_time(self) -> None:
+        self._count += 1
+        if self._count >= SEND_CALLS:
             self.send()
         elif self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(SEND_WITHIN, self.send)
@@ -44,17 +57,17 @@ class Releases:
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        if self._dropped or self._read:
-            self._spawn(self._release(self.last_submit, self._dropped, self._read, self._read_bytes))
-            self._dropped, self._read, self._read_bytes = [], [], 0
+        if self._dropped or self._dropped_large or self._read:
+            release = partial(self._ledger.release, self._dropped, self._dropped_large, self._read, self._read_bytes)
+            self._spawn(_after(self.last_submit, release))
+            self._dropped, self._dropped_large, self._read, self._count, self._read_bytes = [], [], [], 0, 0
 
-    async def _release(
-        self, submit: asyncio.Future[Any] | None, dropped: list[str], read: list[str], read_bytes: int
-    ) -> None:
-        # A result can overtake the reply to its submit. Were that sent again after the release, the call would be new.
-        if submit and not submit.done():
-            await asyncio.wait([submit])
-        await self._ledger.release(dropped, read, read_bytes)
+
+async def _after(submit: asyncio.Future[Any] | None, release: Callable[[], asyncio.Future[Any]]) -> None:
+    # A result can overtake the reply to its submit. Were that sent again after the release, the call would be new.
+    if submit and not submit.done():
+        await asyncio.wait([submit])
+    await release()
 
 
 def _bytes_kept(record: Record) -> int:

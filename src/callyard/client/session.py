@@ -7,7 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from callyard.client.catalog import Catalog
-from callyard.client.drafts import Draft, new_id, refuse
+from callyard.client.drafts import Draft, refuse
+from callyard.client.ids import Ids, new_id
 from callyard.client.releases import Releases
 from callyard.errors import CallyardError, Overloaded, UnknownCall
 from callyard.results import Failure
@@ -66,6 +67,7 @@ class Session:
         self.loop = asyncio.get_running_loop()
         self.ledger = Ledger(settings, settings.unavailable_after)
         self.catalog = Catalog(self.ledger, toolbox, settings.json_limits)
+        self.ids = Ids()
         self.releases = Releases(self.ledger, self.spawn)
         self.asking = asyncio.Lock()  # a person answers one question at a time
         self._inbox = new_id()[:12]
@@ -144,6 +146,7 @@ class Session:
 
     def send(self) -> None:
         waiters, self._unsent, self._unsent_bytes = self._unsent, [], 0
+        self.ids.forget()
         if drafts := [waiter.draft for waiter in waiters if waiter.draft]:
             reply = self.ledger.submit([record for record, _ in drafts], [text for _, text in drafts])
             reply.add_done_callback(partial(self._on_submitted, waiters))
@@ -206,7 +209,7 @@ class Session:
         if waiter.future.done():
             return
         if record.large and record.result is None:
-            self.spawn(self._tell_large(waiter, record))
+            self.ledger.large_result(record.id).add_done_callback(partial(self._on_large, waiter, record))
         elif record.finished or not waiter.to_end:
             waiter.future.set_result(record)
         else:
@@ -215,14 +218,12 @@ class Session:
             if waiter.on_change:
                 waiter.on_change(waiter, record)
 
-    async def _tell_large(self, waiter: Waiter, record: Record) -> None:
-        try:
-            if not await self.ledger.fill(record):
-                raise unknown_call(record.id)
-        except CallyardError as error:
-            waiter.fail(error)
-        else:
+    def _on_large(self, waiter: Waiter, record: Record, reply: asyncio.Future[bytes | None]) -> None:
+        if not reply.exception() and (text := reply.result()):
+            record.result = text.decode()
             self._tell(waiter, record)
+        else:
+            waiter.fail(reply.exception() or unknown_call(record.id))
 
     def _on_listening(self) -> None:
         for waiters in self._waiters.values():

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
-from callyard.client.drafts import new_id
+from callyard.client.ids import new_id
 from callyard.client.plain import Client
 from callyard.client.window import DEFAULT_SIZE
 from callyard.files import reading

@@ -16,7 +16,7 @@ from callyard.runner.loading import describe_import_error, load_toolbox
 from callyard.runner.output import mark_output, show_logging
 from callyard.runner.runner import Runner
 from callyard.sandbox.confine import confine_parent, confine_runner
-from callyard.sandbox.policy import Sandbox
+from callyard.sandbox.policy import MB, Sandbox
 from callyard.sandbox.violations import advice, explain
 
 _TOOLS_BUILT_AHEAD = 100
@@ -38,6 +38,7 @@ def prepare(setup: wire.Setup, sandbox: Sandbox, secrets: list[str]) -> Workshop
     workshop = Workshop({name: toolbox.tools[name] for name in setup.tools}, sandbox, setup.limits, secrets)
     for name in setup.tools[:_TOOLS_BUILT_AHEAD]:
         workshop.checker(name)
+    wire.reuse_buffers(min(sandbox.max_memory_mb * MB // 32, 16 * MB))
     gc.freeze()  # or a runner's first collection would copy every page
     return workshop
 

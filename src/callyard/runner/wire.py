@@ -133,19 +133,31 @@ class Frames(Generic[T]):
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> list[T]:
-        buffer, messages, start = self._buffer, [], 0
-        buffer += data
-        with memoryview(buffer) as view:
-            while len(buffer) - start >= 4:
+        if self._buffer:
+            self._buffer += data
+        source, messages, start = self._buffer or data, [], 0
+        with memoryview(source) as view:
+            while len(source) - start >= 4:
                 (size,) = _LENGTH.unpack_from(view, start)
                 if size > self._most:
                     raise ValueError(f"a message of {size} bytes")
-                if start + 4 + size > len(buffer):
+                if start + 4 + size > len(source):
                     break
                 messages.append(self._decode(view[start + 4 : start + 4 + size]))
                 start += 4 + size
-        del buffer[:start]
+        if self._buffer:
+            del self._buffer[:start]
+        else:
+            self._buffer += data[start:]
         return messages
+
+
+def reuse_buffers(most: int) -> None:
+    """Have freed buffers of up to `most` bytes kept for the next message, which spares it thousands of page faults.
+
+    glibc does so once it has freed a block of that size, up to 32 MiB: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(most)
 
 
 def receive_one(channel: socket.socket, kind: Any) -> tuple[Any, list[int]]:

@@ -35,7 +35,8 @@ class Channel(Generic[T]):
         if self._unsent:
             self._unsent += data
         elif (sent := self._send_some(data)) < len(data):
-            self._unsent += memoryview(data)[sent:]
+            del data[:sent]
+            self._unsent = data
             self._loop.add_writer(self._descriptor, self._send_more)
 
     def read(self) -> bool:

@@ -58,12 +58,16 @@ class Crew:
             options.at_most_once,
         )
 
+    def can_start(self) -> bool:
+        """Whether a job is waiting, with its arguments here."""
+        return bool(self.waiting and self.waiting[0].arguments)
+
     def dispatch(self) -> None:
         now = monotonic()
         # Once the lease may have lapsed, these calls may be another worker's, or their callers told they are lost.
         if now > self.parent.floor.leased_until:
             return
-        while self.waiting and (self._give_shared(now) if self.shares else self._give_plain(now)):
+        while self.can_start() and (self._give_shared(now) if self.shares else self._give_plain(now)):
             pass
 
     def put_back(self, jobs: list[Job], *, dispatch: bool = True) -> None:
@@ -186,7 +190,7 @@ class Crew:
         waiting = self.waiting
         jobs = [waiting.popleft()]
         share = jobs[0].record.share
-        while waiting and len(jobs) < most and waiting[0].record.share == share:
+        while waiting and len(jobs) < most and waiting[0].record.share == share and waiting[0].arguments:
             jobs.append(waiting.popleft())
         self.runners.add(runner)
         runner.give(self, jobs, now)

@@ -33,7 +33,7 @@ class Dispatcher:
         self._sequence = self._beat_at = 0
         self._hot: dict[str, None] = {}  # tools that may have ready calls, in the order of their next turn
         self._rung: set[str] = set()
-        self._offered: set[str] = set()  # tools whose calls the ledger may hand over unasked
+        self._offered: dict[str, tuple[int, int]] = {}  # tool: calls that may be handed over unasked, and those left
         self._throttled: dict[str, asyncio.TimerHandle] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = float("inf")
@@ -74,12 +74,12 @@ class Dispatcher:
             self._wake.set()
 
     def _on_bell(self, message: bytes) -> None:
-        kind, rest = message[:1], message[1:]
-        if kind == b"c":
-            self._on_calls(decode_records(rest))
-        elif kind == b"s":
-            self.floor.stop(rest.decode())
-        elif (tool := rest.decode()) in self.floor.crews:
+        kind = message[:1]
+        if kind == b"s":
+            self.floor.stop(message[1:].decode())
+        elif kind != b"r":
+            self._on_calls(decode_records(message))
+        elif (tool := message[1:].decode()) in self.floor.crews:
             self._ring(tool)
 
     def _ring(self, tool: str) -> None:
@@ -89,8 +89,20 @@ class Dispatcher:
     def _on_calls(self, parcel: list[Record]) -> None:
         """Calls that were handed over unasked. If a beat overtook the message, that beat has handed them back."""
         if parcel[0].started > self._beat_at:
-            self.floor.take(parcel, [(record.arguments or "").encode() for record in parcel])
-            self._hot[parcel[0].tool] = None  # the next exchange renews the offer
+            self._take(parcel)
+            tool = parcel[0].tool
+            offered, left = self._offered.get(tool, (0, 0))
+            if left - len(parcel) > offered / 2:
+                self._offered[tool] = offered, left - len(parcel)
+            else:
+                self._hot[tool] = None  # the next exchange renews the offer
+
+    def _take(self, parcel: list[Record]) -> None:
+        def supply(reply: asyncio.Future[list[bytes | None]]) -> None:
+            self.floor.supply(lacking, [None] * len(lacking) if reply.exception() else reply.result())
+
+        if lacking := self.floor.take(parcel):
+            self.ledger.long_arguments([job.record.id for job in lacking]).add_done_callback(supply)
 
     def _on_listening(self) -> None:
         self._must_beat = self._must_join = True
@@ -162,7 +174,7 @@ class Dispatcher:
         for want in wants:
             del self._hot[want.tool]
             self._rung.discard(want.tool)
-            self._offered.discard(want.tool)
+            self._offered.pop(want.tool, None)
         return wants
 
     async def _exchange(self) -> None:
@@ -186,14 +198,14 @@ class Dispatcher:
         if reply is None:
             return
         if reply.parcel:
-            self.floor.take(reply.parcel, reply.arguments)
+            self._take(reply.parcel)
         for want, wait in zip(wants, reply.waits, strict=True):
             if wait == 0:
                 self._heat(want.tool)
             elif wait > 0:
                 self._throttle(want.tool, wait / MICROSECONDS)
             else:
-                self._offered.add(want.tool)
+                self._offered[want.tool] = want.room, want.room
         if reply.next_timer >= 0:
             self._exchange_in(reply.next_timer / MICROSECONDS)
         if reply.has_followups:

@@ -64,15 +64,18 @@ class Floor:
     async def close(self) -> None:
         await asyncio.gather(*(parent.stop() for parent in self.parents))
 
-    def take(self, parcel: list[Record], arguments: list[bytes]) -> None:
-        now, jobs, crews = time.monotonic(), self.reports.jobs, set()
-        for record, text in zip(parcel, arguments, strict=True):
+    def take(self, parcel: list[Record]) -> list[Job]:
+        """Returns the jobs that cannot start until `supply` brings their arguments."""
+        now, jobs, crews, lacking = time.monotonic(), self.reports.jobs, set(), []
+        for record in parcel:
             if record.id in jobs:
                 self.stop(record.id)
             crew = self.crews[record.tool]
-            jobs[record.id] = job = Job(record, text, crew, now)
+            jobs[record.id] = job = Job(record, crew, now)
             crew.waiting.append(job)
             crews.add(crew)
+            if not job.arguments:
+                lacking.append(job)
         self.with_work |= crews
         for crew in crews:
             if self.closing:
@@ -80,6 +83,17 @@ class Floor:
             else:
                 crew.dispatch()
         self._keep_rounds()
+        return lacking
+
+    def supply(self, jobs: list[Job], arguments: Sequence[bytes | None]) -> None:
+        now = time.monotonic()
+        for job, text in zip(jobs, arguments, strict=True):
+            if text:
+                job.arguments, job.since = text, now
+            elif self.reports.jobs.get(job.record.id) is job:
+                self.stop(job.record.id)
+        for crew in {job.crew for job in jobs}:
+            crew.dispatch()
 
     def stop(self, id: str) -> None:
         """The ledger no longer wants this attempt: it was cancelled, or given to another worker."""
@@ -150,7 +164,7 @@ class Floor:
         self.with_work = {crew for crew in self.with_work if crew.waiting or crew.runners}
         for crew in list(self.with_work):
             crew.dispatch()
-            if not crew.parent.starting:
+            if not crew.parent.starting and crew.can_start():
                 crew.hand_back(older_than=now - HAND_BACK_AFTER)
         self.on_room()
 

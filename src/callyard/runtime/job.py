@@ -24,13 +24,13 @@ class Job:
     kill_at: float | None = None  # set once it has been cancelled or taken away
     verdict: Failure | None = None  # why its runner was killed, when it is to blame
 
-    def __init__(self, record: Record, arguments: bytes, crew: "Crew", now: float) -> None:
-        self.record, self.arguments, self.crew, self.since = record, arguments, crew, now
-        self.claimed = now
+    def __init__(self, record: Record, crew: "Crew", now: float) -> None:
+        self.record, self.crew, self.since, self.claimed = record, crew, now, now
+        self.arguments = record.arguments.encode() if record.arguments else b""  # long ones are fetched
 
     @cached_property
     def secrets(self) -> list[str]:
-        return Redactor(self.crew.spec.parameters).secrets(msgspec.json.decode(self.arguments))
+        return Redactor(self.crew.spec.parameters).secrets(msgspec.json.decode(self.arguments or b"{}"))
 
     def redacted_arguments(self) -> dict[str, Any]:
-        return Redactor(self.crew.spec.parameters).arguments(msgspec.json.decode(self.arguments))
+        return Redactor(self.crew.spec.parameters).arguments(msgspec.json.decode(self.arguments or b"{}"))

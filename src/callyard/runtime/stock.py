@@ -97,7 +97,7 @@ async def record(engine: Engine, task: Task, revoked: Container[str]) -> None:
 
 async def _store(engine: Engine, task: Task, revoked: Container[str]) -> None:
     session = engine.session
-    drafter = Drafter(session.catalog, Scope(), session.settings.approval_expires)
+    drafter = Drafter(session.catalog, session.ids, Scope(), session.settings.approval_expires)
     refusal = REVOKED if task.id in revoked else task.refusal
     if refusal:
         entry = drafter.find(task.tool)

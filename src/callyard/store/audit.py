@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from callyard.store import keys
 from callyard.store.ledger import Ledger
 
-_COLUMNS = 7
+_GROUP_HEAD = 7
 _PAGE = 200
 
 
@@ -35,20 +35,25 @@ def read_entry(entry_id: str, packed: bytes, call_id: str | None = None) -> Iter
     """The events in one entry of the audit or webhook stream, or those of one call."""
     values = msgspec.msgpack.decode(packed)
     at = datetime.fromtimestamp(int(entry_id.partition("-")[0]) / 1000, UTC)
-    for start in range(0, len(values), _COLUMNS):
-        id, tool, caller, event, attempt, detail, payload = values[start : start + _COLUMNS]
-        if call_id in (None, id):
-            yield Event(
-                id=f"{entry_id}-{start // _COLUMNS}",
-                at=at,
-                call_id=id,
-                tool=tool,
-                caller=caller or None,
-                event=event,
-                attempt=attempt,
-                detail=detail or None,
-                payload=msgspec.json.decode(payload) if payload else None,
-            )
+    end = position = 0
+    while end < len(values):
+        start = end + _GROUP_HEAD
+        event, tool, caller, attempt, detail, payload, count = values[end:start]
+        end = start + count
+        for id in values[start:end]:
+            if call_id in (None, id):
+                yield Event(
+                    id=f"{entry_id}-{position}",
+                    at=at,
+                    call_id=id,
+                    tool=tool,
+                    caller=caller or None,
+                    event=event,
+                    attempt=attempt,
+                    detail=detail or None,
+                    payload=msgspec.json.decode(payload) if payload else None,
+                )
+            position += 1
 
 
 async def events_of(ledger: Ledger, call_id: str) -> list[Event]:

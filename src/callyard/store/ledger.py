@@ -1,6 +1,7 @@
 """Typed calls to the ledger's scripts and plain reads."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +17,10 @@ from callyard.store import keys, scripts
 from callyard.store.address import Address
 from callyard.store.link import Link
 from callyard.store.records import Outcome, Record, Want, decode_records, micros
+from callyard.store.scripts import LONG_TEXT
 
 _encode = msgspec.msgpack.Encoder().encode
+_STAGED_MS = 600_000
 
 
 @dataclass(slots=True)
@@ -40,7 +43,6 @@ class Exchanged:
     """`waits` has, for each want, 0 if there may be more, microseconds to wait, or -1 to wait for the bell."""
 
     parcel: list[Record]
-    arguments: list[bytes]
     waits: list[int]
     stale: list[str]
     next_timer: int
@@ -77,20 +79,37 @@ class Ledger:
     def _run(self, script: scripts.Script, request: Any, texts: Sequence[str | bytes] = ()) -> asyncio.Future[Any]:
         return self.link.send("EVALSHA", script.sha, 0, _encode(request), self._keep_ms, *texts)
 
+    def _run_staged(
+        self, script: scripts.Script, request: dict[str, Any], texts: list[str], long: list[int]
+    ) -> asyncio.Future[Any]:
+        """Run a script with the texts at the positions `long` under keys of their own."""
+        if not long:
+            return self._run(script, request, texts)
+        staged = {at + 1: keys.STAGED + os.urandom(12).hex() for at in long}
+        short = ["" if at in staged else text for at, text in enumerate(texts, 1)]
+        long_texts, packed = {key: texts[at - 1] for at, key in staged.items()}, _encode(request | {"staged": staged})
+        return self.link.send_after_setting(
+            long_texts, _STAGED_MS, "EVALSHA", script.sha, 0, packed, self._keep_ms, *short
+        )
+
     def submit(self, calls: list[Record], arguments: list[str], *, whole: bool = False) -> asyncio.Future[Any]:
         """Store calls, all or none if `whole`. A future and no coroutine, for speed: read it with `Submitted.of`."""
         request = {"calls": calls, "max_depth": self.settings.max_queue_depth, "whole": whole}
-        return self._run(scripts.SUBMIT, request, arguments)
+        long = [at for at, text in enumerate(arguments) if len(text) > LONG_TEXT]
+        return self._run_staged(scripts.SUBMIT, request, arguments, long)
 
     async def read(self, ids: Sequence[str], inbox: str | None = None) -> list[Record]:
         request = {"ids": ids, "inbox": inbox, "lease": micros(self.settings.lease)}
         return decode_records(await self._run(scripts.READ, request))
 
+    def large_result(self, id: str) -> asyncio.Future[bytes | None]:
+        return self.link.send("GET", keys.RESULT + id)
+
     async def fill(self, record: Record) -> bool:
         """Fetch a large result into its record. False if it is no longer kept."""
         if record.large and record.result is None:
-            text = await self.link.send("GET", keys.RESULT + record.id)
-            record.result = text and text.decode()
+            text = await self.large_result(record.id)
+            record.result = None if text is None else text.decode()
             return text is not None
         return True
 
@@ -101,6 +120,9 @@ class Ledger:
         text: bytes | None = await self.link.send("GET", keys.ARGUMENTS + record.id)
         return text
 
+    def long_arguments(self, ids: Sequence[str]) -> asyncio.Future[list[bytes | None]]:
+        return self.link.send("MGET", *(keys.ARGUMENTS + id for id in ids))
+
     async def cancel(self, ids: Sequence[str], failure: Failure) -> list[Record]:
         request = {"ids": ids, "failure": failure.model_dump(exclude_defaults=True)}
         return decode_records(await self._run(scripts.CANCEL, request))
@@ -109,8 +131,13 @@ class Ledger:
         request = {"id": id, "by": by, "always": always, "denial": denial and denial.model_dump_json()}
         return decode_records(await self._run(scripts.DECIDE, request))
 
-    def release(self, drop: list[str], read: list[str], size: int) -> asyncio.Future[Any]:
-        return self._run(scripts.RELEASE, {"drop": drop, "read": read, "bytes": size})
+    def release(self, drop: list[str], drop_large: list[str], read: list[str], size: int) -> asyncio.Future[Any]:
+        """`drop_large` has the calls whose results may be under keys of their own."""
+        return self._run(scripts.RELEASE, {"drop": drop, "drop_large": drop_large, "read": read, "bytes": size})
+
+    async def count(self) -> None:
+        """Bring STATS and TOTALS up to date."""
+        await self._run(scripts.COUNT, ())
 
     async def publish(
         self, specs: Sequence[ToolSpec] = (), forget: Sequence[str] = (), *, keep_newer: bool = False
@@ -142,20 +169,21 @@ class Ledger:
         self,
         worker: str,
         sequence: int,
-        reports: Sequence[tuple[Outcome, str | bytes]],
+        reports: Sequence[tuple[Outcome, str]],
         notes: Sequence[dict[str, Any]],
         wants: Sequence[Want],
     ) -> Exchanged | None:
         """Report attempts, each with its result or error, and claim calls. None if the worker must beat first."""
-        outcomes = [outcome for outcome, _ in reports]
+        outcomes, texts = [outcome for outcome, _ in reports], [text for _, text in reports]
         request = {"worker": worker, "sequence": sequence, "outcomes": outcomes, "notes": notes, "wants": wants}
-        reply = await self._run(scripts.EXCHANGE, request, [text for _, text in reports])
+        long = [at for at, text in enumerate(texts) if len(text) > LONG_TEXT and outcomes[at].end == "success"]
+        reply = await self._run_staged(scripts.EXCHANGE, request, texts, long)
+        if reply == b"unstaged":  # a full Redis takes results only from a script
+            reply = await self._run(scripts.EXCHANGE, request, texts)
         if reply is None:
             return None
-        packed, long_arguments, waits, stale, next_timer, has_followups = reply
-        parcel, long = decode_records(packed), iter(long_arguments)
-        arguments = [next(long) if each.arguments is None else each.arguments.encode() for each in parcel]
-        return Exchanged(parcel, arguments, waits, _texts(stale), next_timer, bool(has_followups))
+        parcel, waits, stale, next_timer, has_followups = reply
+        return Exchanged(decode_records(parcel), waits, _texts(stale), next_timer, bool(has_followups))
 
     async def beat(self, worker: str, sequence: int, tools: Sequence[str] | None) -> Beat | None:
         """Renew a lease and do the upkeep. Given `tools`, also ask to be rung for them."""

@@ -33,6 +33,9 @@ _OUTAGE = (
     exceptions.NoScriptError,
 )
 
+_Sent = tuple[list[bytes], asyncio.Future[Any], float, int]
+"""A command's bytes, its reply, when it was sent, and how many commands that prepare it are among those bytes."""
+
 
 class _Replies(asyncio.Protocol):
     """Hands on each reply as it arrives, with no task or stream between. `ended` gets the reason to reconnect."""
@@ -64,7 +67,8 @@ class Link:
         self._address = address
         self._patience = patience
         self._loop = asyncio.get_running_loop()
-        self._pending: deque[tuple[bytes, asyncio.Future[Any], float]] = deque()
+        self._pending: deque[_Sent] = deque()
+        self._skipped = 0  # replies to the first pending command's preparations
         self._transport: asyncio.WriteTransport | None = None
         self._replies: _Replies | None = None
         self._task: asyncio.Task[None] | None = None
@@ -74,12 +78,24 @@ class Link:
         self._trouble = "no reply"
 
     def send(self, *command: str | bytes | int | float) -> asyncio.Future[Any]:
-        packed, reply = pack_command(command), self._loop.create_future()
-        self._pending.append((packed, reply, time.monotonic()))
+        return self._send([pack_command(command)], 0)
+
+    def send_after_setting(self, texts: dict[str, str], ms: int, *command: str | bytes | int) -> asyncio.Future[Any]:
+        """SET keys that expire, then send a command. After a reconnect, all are sent again. A SET may be refused."""
+        pieces = []
+        for key, text in texts.items():
+            data = text.encode()  # framed here, to spare it three copies
+            head = b"*5\r\n$3\r\nSET\r\n$%d\r\n%b\r\n$%d\r\n" % (len(key), key.encode(), len(data))
+            pieces += [head, data, b"\r\n$2\r\nPX\r\n$%d\r\n%d\r\n" % (len(str(ms)), ms)]
+        return self._send([*pieces, pack_command(command)], len(texts))
+
+    def _send(self, pieces: list[bytes], preparations: int) -> asyncio.Future[Any]:
+        reply = self._loop.create_future()
+        self._pending.append((pieces, reply, time.monotonic(), preparations))
         if self._transport is None:
             self.open()
         elif not self._transport.is_closing():
-            self._transport.write(packed)
+            self._transport.writelines(pieces)
         if self._watch is None:
             self._watch = self._loop.call_later(0.25, self._check)
         return reply
@@ -131,8 +147,9 @@ class Link:
             self._replies = _Replies(self._receive)
             transport.set_protocol(self._replies)
             self._pending = deque(each for each in self._pending if not each[1].done())
-            for packed, _, _ in self._pending:
-                transport.write(packed)
+            self._skipped = 0
+            for pieces, *_ in self._pending:
+                transport.writelines(pieces)
             self._transport, self._heard, self._has_connected = transport, time.monotonic(), True
             self._trouble = "no reply"
             raise ConnectionError(await self._replies.ended)
@@ -159,7 +176,10 @@ class Link:
 
     def _receive(self, reply: Any) -> None:
         self._heard = time.monotonic()
-        future = self._pending.popleft()[1]
+        if self._skipped < self._pending[0][3]:
+            self._skipped += 1
+            return
+        future, self._skipped = self._pending.popleft()[1], 0
         if future.done():
             return
         if isinstance(reply, hiredis.ReplyError):
@@ -171,9 +191,9 @@ class Link:
         self._watch = None
         if not self._pending:
             return
-        packed, _, sent = self._pending[0]
+        pieces, _, sent, _ = self._pending[0]
         now = time.monotonic()
-        if self._replies and now - max(sent, self._heard) > SILENCE + len(packed) / 2**20:
+        if self._replies and now - max(sent, self._heard) > SILENCE + sum(map(len, pieces)) / 2**20:
             self._replies.end("no reply")
         if self._patience is not None:
             patience = self._patience if self._has_connected else min(self._patience, FIRST_CONTACT)
@@ -187,7 +207,7 @@ class Link:
         self._watch = self._loop.call_later(0.25, self._check)
 
     def _fail(self, error: Exception) -> None:
-        for _, future, _ in self._pending:
+        for _, future, *_ in self._pending:
             if not future.done():
                 future.set_exception(error)
         # Replies still on their way must find their place in the line.

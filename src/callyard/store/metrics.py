@@ -57,6 +57,7 @@ class Metrics(Figures):
 
 
 async def read_metrics(ledger: Ledger, shows: Callable[[str], bool]) -> Metrics:
+    await ledger.count()
     now, totals = await ledger.now(), await ledger.hash(keys.TOTALS)
     names = sorted(filter(shows, await ledger.texts("SMEMBERS", keys.COUNTED)))
     hashes = await asyncio.gather(*(ledger.hash(keys.STATS + name) for name in names))

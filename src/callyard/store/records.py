@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from callyard.jsontext import decode_checked
 from callyard.results import Result
 from callyard.states import Status
 
@@ -111,7 +112,6 @@ class Want(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 decode_records = msgspec.msgpack.Decoder(list[Record]).decode
-_decode_json = msgspec.json.Decoder().decode
 _validate = Result.__pydantic_validator__.validate_python
 
 
@@ -139,10 +139,10 @@ def as_result(record: Record, index: int | None = None) -> Result:
         "index": index,
     }
     if record.result is not None:
-        fields["result"] = _decode_json(record.result)
+        fields["result"] = decode_checked(record.result)
     elif record.error is not None:
-        fields["error"] = _decode_json(record.error)
+        fields["error"] = decode_checked(record.error)
     elif record.progress is not None:
-        fields["progress"] = _decode_json(record.progress)
+        fields["progress"] = decode_checked(record.progress)
     result: Result = _validate(fields)
     return result

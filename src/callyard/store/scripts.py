@@ -9,6 +9,9 @@ from callyard.retry import MAX_LOSSES, UNKNOWN_OUTCOME
 from callyard.states import TRANSITIONS
 from callyard.store import keys
 
+LONG_TEXT = 16_384  # a longer one is kept from Lua, and a longer result has a key of its own
+PARCEL_BYTES = 4 * 2**20
+
 
 @dataclass(frozen=True)
 class Script:
@@ -17,11 +20,10 @@ class Script:
 
 
 def _constants() -> dict[str, str]:
-    legal = (f"{old}={{{','.join(f'{new}=true' for new in news)}}}" for old, news in TRANSITIONS.items())
-    values = {**vars(keys), "MAX_LOSSES": MAX_LOSSES, "UNKNOWN_OUTCOME": UNKNOWN_OUTCOME}
-    return {name: repr(value) for name, value in values.items() if name.isupper()} | {
-        "TRANSITIONS": f"{{{','.join(legal)}}}"
-    }
+    legal = "".join(f" {old}>{new} " for old, news in TRANSITIONS.items() for new in news)
+    values = {**vars(keys), "MAX_LOSSES": MAX_LOSSES, "UNKNOWN_OUTCOME": UNKNOWN_OUTCOME, "TRANSITIONS": legal}
+    values |= {"LONG_TEXT": LONG_TEXT, "PARCEL_BYTES": PARCEL_BYTES}
+    return {name: repr(value) for name, value in values.items() if name.isupper()}
 
 
 def _script(*parts: str) -> Script:
@@ -31,17 +33,18 @@ def _script(*parts: str) -> Script:
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())
 
 
-_CALLS = ("changes", "lifecycle")
+_CALLS = ("tallies", "changes", "lifecycle")
 HELLO = _script("hello")
-PUBLISH = _script("publish")
-SUBMIT = _script(*_CALLS, "submit")
+PUBLISH = _script("tallies", "publish")
+SUBMIT = _script(*_CALLS, "staging", "submit")
 READ = _script(*_CALLS, "read")
 CANCEL = _script(*_CALLS, "cancel")
 DECIDE = _script(*_CALLS, "decide")
 FOLLOW_UP = _script(*_CALLS, "follow_up")
-EXCHANGE = _script(*_CALLS, "holding", "claim", "exchange")
+EXCHANGE = _script(*_CALLS, "staging", "holding", "claim", "exchange")
 BEAT = _script(*_CALLS, "holding", "beat")
 RELEASE = _script("release")
-TRIM = _script("trim")
+COUNT = _script("tallies", "count")
+TRIM = _script("tallies", "trim")
 TEND_HOOKS = _script("tend_hooks")
-ALL = (HELLO, PUBLISH, SUBMIT, READ, CANCEL, DECIDE, FOLLOW_UP, EXCHANGE, BEAT, RELEASE, TRIM, TEND_HOOKS)
+ALL = (HELLO, PUBLISH, SUBMIT, READ, CANCEL, DECIDE, FOLLOW_UP, EXCHANGE, BEAT, RELEASE, COUNT, TRIM, TEND_HOOKS)

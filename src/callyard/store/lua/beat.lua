@@ -16,10 +16,10 @@ local function withdraw_stale_offers()
 end
 
 local function retire(worker)
-  local holds = run('HGETALL', $HELD .. worker)
-  for index = 1, #holds, 2 do
-    local call = load(holds[index])
-    free_slot(holds[index + 1])
+  local holds = run('SMEMBERS', $HELD .. worker)
+  free_slots(worker, holds)
+  for _, id in ipairs(holds) do
+    local call = load(id)
     if call and call.status == 'running' and call.worker == worker then
       lose(call, 'The worker that ran this call was lost.')
     end
@@ -86,5 +86,5 @@ local looks = 1000
 for _, tool in ipairs(run('SMEMBERS', $PENDING)) do looks = sweep(tool, looks) end
 commit()
 
-return {run('HKEYS', $HELD .. request.worker), run('SMEMBERS', $STOPS .. request.worker), run('SMEMBERS', $PENDING),
+return {run('SMEMBERS', $HELD .. request.worker), run('SMEMBERS', $STOPS .. request.worker), run('SMEMBERS', $PENDING),
         run('EXISTS', $TIMERS), run('EXISTS', $FOLLOWUPS), known, now}

@@ -1,11 +1,9 @@
 -- The changes that one script makes to calls. They gather here, and `write` stores them with few commands.
-local LEGAL, pack, unpack_text = $TRANSITIONS, cmsgpack.pack, cmsgpack.unpack
-local calls, dirty, dirty_count, packed, notified = {}, {}, 0, {}, {}
-local events, event_count, tallies = {}, 0, {}
-local depth_change, running_change = 0, 0
+local pack = cmsgpack.pack
+local calls, dirty, packed, notified, tallies = {}, {}, {}, {}, {}
 
 local function load_all(ids)
-  local names, wanted, count = {}, {}, 0
+  local names, wanted, count, unpack_text = {}, {}, 0, cmsgpack.unpack
   for index = 1, #ids do
     local id = ids[index]
     if calls[id] == nil then
@@ -30,8 +28,7 @@ end
 local function touch(call)
   if packed[call] == nil then
     packed[call] = false
-    dirty_count = dirty_count + 1
-    dirty[dirty_count] = call
+    dirty[#dirty + 1] = call
   end
 end
 
@@ -44,11 +41,19 @@ local function tally(tool)
   return counts
 end
 
+-- Like events in a row are one group: name, tool, caller, attempt, detail, payload, a count, and that many ids.
+local events, group = {}, 0
 local function record_event(call, name, detail, payload)
-  local at = event_count
-  events[at + 1], events[at + 2], events[at + 3], events[at + 4] = call.id, call.tool, call.caller or '', name
-  events[at + 5], events[at + 6], events[at + 7] = call.attempt or 0, detail or '', payload or ''
-  event_count = at + 7
+  local list, at, tool, caller, attempt = events, group, call.tool, call.caller or '', call.attempt or 0
+  detail, payload = detail or '', payload or ''
+  if list[at + 1] ~= name or list[at + 2] ~= tool or list[at + 3] ~= caller or list[at + 4] ~= attempt
+    or list[at + 5] ~= detail or list[at + 6] ~= payload then
+    at = #list
+    list[at + 1], list[at + 2], list[at + 3], list[at + 4] = name, tool, caller, attempt
+    list[at + 5], list[at + 6], list[at + 7], group = detail, payload, 0, at
+  end
+  local count = list[at + 7] + 1
+  list[at + 7], list[at + 7 + count] = count, call.id
 end
 
 -- A model can invent any number of names, and each counted name is a key and a metric's label.
@@ -56,29 +61,25 @@ local function counted_as(call)
   return call.error_type == 'not_found' and not call.attempt and '(unknown)' or call.tool
 end
 
--- Calls in a row mostly make the same change, so each run of them is checked and counted once.
-local run_tool, run_old, run_new, run_length
-local function count_run()
-  if not run_tool then return end
-  local counts = tally(run_tool)
-  counts[run_new] = (counts[run_new] or 0) + run_length
-  if run_old then counts[run_old] = (counts[run_old] or 0) - run_length end
-  if run_old == 'running' then running_change = running_change - run_length
-  elseif run_old then depth_change = depth_change - run_length end
-  if run_new == 'running' then running_change = running_change + run_length
-  elseif LEGAL[run_new] then depth_change = depth_change + run_length end
+-- Calls in a row mostly make the same change, so each streak is checked and counted once.
+local streak = {}
+local function count_streak()
+  if not streak.tool then return end
+  local counts, old, new = tally(streak.tool), streak.old, streak.new
+  counts[new] = (counts[new] or 0) + streak.length
+  if old then counts[old] = (counts[old] or 0) - streak.length end
 end
 
 local function move(call, status, detail, payload)
-  local old, tool = call.status, call.tool
+  local old, tool, last = call.status, call.tool, streak
   if status == 'error' and not old then tool = counted_as(call) end
-  if status == run_new and old == run_old and tool == run_tool then
-    run_length = run_length + 1
+  if status == last.new and old == last.old and tool == last.tool then
+    last.length = last.length + 1
   else
-    local legal = LEGAL[old or 'new']
-    if not (legal and legal[status]) then error('illegal change from ' .. (old or 'new') .. ' to ' .. status) end
-    count_run()
-    run_tool, run_old, run_new, run_length = tool, old, status, 1
+    local change = ' ' .. (old or 'new') .. '>' .. status .. ' '
+    if not string.find($TRANSITIONS, change, 1, true) then error('illegal change' .. change) end
+    count_streak()
+    streak = {tool = tool, old = old, new = status, length = 1}
   end
   call.status = status
   record_event(call, status, detail, payload)
@@ -100,7 +101,7 @@ end
 
 local function write_calls()
   local open, open_count, outboxes = {}, 0, {}
-  for index = 1, dirty_count do
+  for index = 1, #dirty do
     local call = dirty[index]
     local watchers, final = call.watchers, call.finished
     if final then call.watchers = nil end
@@ -124,43 +125,16 @@ local function write_calls()
   end
 end
 
-local function raise_to(key, field, value)
-  if value > (tonumber(run('HGET', key, field)) or 0) then run('HSET', key, field, value) end
-end
-
-local function write_tallies()
-  count_run()
-  for tool, counts in pairs(tallies) do
-    local key = $STATS .. tool
-    for field, change in pairs(counts) do
-      if type(change) == 'table' then
-        for bucket, count in pairs(change) do run('HINCRBY', key, field .. bucket, count) end
-      elseif field == 'peak_kib' then
-        raise_to(key, field, change)
-      elseif change ~= 0 then
-        local value = run('HINCRBY', key, field, change)
-        if change > 0 and field == 'running' then raise_to(key, 'peak', value)
-        elseif value == change then run('SADD', $COUNTED, tool) end
-      end
-    end
-  end
-  if depth_change ~= 0 then run('HINCRBY', $TOTALS, 'depth', depth_change) end
-  if running_change ~= 0 then
-    local running = run('HINCRBY', $TOTALS, 'running', running_change)
-    if running_change > 0 then raise_to($TOTALS, 'peak', running) end
-  end
-end
-
-local function write_events()
-  if event_count == 0 then return end
-  local text = pack(events)
-  run('XADD', $AUDIT, '*', 'events', text)
-  run('HINCRBY', $TOTALS, 'audit_bytes', #text)
-  if run('XADD', $HOOKS, 'NOMKSTREAM', '*', 'events', text) then run('HINCRBY', $TOTALS, 'hook_bytes', #text) end
-end
-
 local function write()
   write_calls()
-  write_tallies()
-  write_events()
+  if #events == 0 then return end
+  local text, depth = pack(events), 0
+  run('XADD', $AUDIT, '*', 'events', text)
+  if run('XADD', $HOOKS, 'NOMKSTREAM', '*', 'events', text) then run('HINCRBY', $TOTALS, 'hook_bytes', #text) end
+  count_streak()
+  for _, counts in pairs(tallies) do
+    depth = depth + (counts.queued or 0) + (counts.retrying or 0) + (counts.blocked or 0) + (counts.awaiting_approval or 0)
+  end
+  if depth ~= 0 then run('HINCRBY', $TOTALS, 'depth', depth) end
+  if run('RPUSH', $TALLIES, pack({tallies, #text})) >= 100 then fold_tallies() end
 end

@@ -2,7 +2,7 @@
 local CATCH_UP = 25000  -- how late a rate-limited claim may be and still get the starts that it missed
 local MOST_LANES = 1000
 local parcel, holds = {}, {}
-local bytes_left, looks_left = 4 * 2 ^ 20, 4000  -- these bound how long one script keeps Redis
+local bytes_left, looks_left = $PARCEL_BYTES, 4000  -- these bound a worker's fetch, and this script's time
 
 local function next_start(slot)
   return max(tonumber(run('GET', $RATE .. slot)) or now, now - CATCH_UP)
@@ -26,7 +26,7 @@ local function start(call, want, slot)
   move(call, 'running', request.worker)
   parcel[#parcel + 1] = call
   holds[#holds + 1] = call.id
-  holds[#holds + 1] = want.concurrency and slot or ''
+  if want.concurrency then run('HSET', $SEATS .. request.worker, call.id, slot) end
   bytes_left = bytes_left - (call.size or 0)
 end
 

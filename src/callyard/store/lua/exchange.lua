@@ -1,11 +1,14 @@
 -- A worker's one round trip: report attempts, release what is due, and claim a parcel.
-local INLINE_BYTES = 16384
 local me, held = $WORKER .. request.worker, $HELD .. request.worker
 
 -- A request can arrive twice when its reply was lost, and a worker without a lease holds nothing.
 -- Either way the worker must first learn, from a beat, what it holds.
 local sequence = tonumber(run('HGET', me, 'sequence'))
-if not sequence or sequence >= request.sequence then return false end
+local is_in_turn = sequence and sequence < request.sequence
+if not (is_in_turn and is_all_staged) then
+  drop_unused_staged()
+  return is_in_turn and 'unstaged' or false
+end
 run('HSET', me, 'sequence', request.sequence)
 
 -- A worker frozen past its lease may wake and report: by then the attempt has moved on.
@@ -13,23 +16,17 @@ local function is_current(call, attempt)
   return call and call.status == 'running' and call.worker == request.worker and call.attempt == attempt
 end
 
+-- Histograms share a tool's counts: run times under buckets from 0 up, and times in the queue from -1 down.
 local log, BUCKETS_PER_LOG = math.log, 4 / math.log(2)
-local function observe(histogram, microseconds)
-  local bucket = log(microseconds + 1) * BUCKETS_PER_LOG
-  bucket = bucket - bucket % 1
-  histogram[bucket] = (histogram[bucket] or 0) + 1
-end
-
 local function measure(call, spent)
-  local counts, waited = tally(call.tool), call.started - call.ready
+  local counts, ran, waited = tally(call.tool), spent[1], call.started - call.ready
   if waited < 0 then waited = 0 end
-  if not counts.run_us then
-    counts['run:'], counts['queue:'], counts.run_us, counts.queue_us, counts.cpu_us, counts.peak_kib = {}, {}, 0, 0, 0, 0
-  end
+  if not counts.run_us then counts.run_us, counts.queue_us, counts.cpu_us, counts.peak_kib = 0, 0, 0, 0 end
   call.spent = spent
-  observe(counts['run:'], spent[1])
-  observe(counts['queue:'], waited)
-  counts.run_us, counts.queue_us = counts.run_us + spent[1], counts.queue_us + waited
+  local up, down = log(ran + 1) * BUCKETS_PER_LOG, log(waited + 1) * BUCKETS_PER_LOG
+  up, down = up - up % 1, -1 - (down - down % 1)
+  counts[up], counts[down] = (counts[up] or 0) + 1, (counts[down] or 0) + 1
+  counts.run_us, counts.queue_us = counts.run_us + ran, counts.queue_us + waited
   local cpu, memory, network = spent[2], spent[3], spent[4]
   if cpu < 0 then cpu, memory = -2 - cpu, -2 - memory end  -- pooled, or else unmeasured and still -1
   if network < 0 then network = -2 - network end
@@ -38,8 +35,8 @@ local function measure(call, spent)
   if network > 0 then counts.network_bytes = (counts.network_bytes or 0) + network end
 end
 
-local function apply(call, outcome, text)
-  local ending = outcome['end']
+local function apply(call, outcome, index)
+  local ending, text = outcome['end'], ARGV[index + 2]
   if outcome.spent then measure(call, outcome.spent) end
   if outcome.error then remember(call, outcome.error, outcome.traceback) end
   if outcome.pause then
@@ -48,11 +45,15 @@ local function apply(call, outcome, text)
   end
   call.share = outcome.share or call.share
   if ending == 'success' then
-    if #text <= INLINE_BYTES then
-      call.result = text
-    else
+    if staged[index] then
+      call.large = true
+      run('RENAME', staged[index], $RESULT .. call.id)
+      run('PEXPIRE', $RESULT .. call.id, keep_ms)
+    elseif #text > $LONG_TEXT then
       call.large = true
       run('SET', $RESULT .. call.id, text, 'PX', keep_ms)
+    else
+      call.result = text
     end
     finish(call, 'success', outcome.payload)
   elseif ending == 'error' then
@@ -82,18 +83,19 @@ local function report(outcomes)
   if #outcomes == 0 then return stale end
   for index = 1, #outcomes do ids[index] = outcomes[index].id end
   load_all(ids)
-  local slots = run('HMGET', held, unpack(ids))
   for index = 1, #outcomes do
-    local outcome, id, slot = outcomes[index], ids[index], slots[index]
+    local outcome, id = outcomes[index], ids[index]
     local call = calls[id]
-    local current = is_current(call, outcome.attempt)
-    if slot and (current or not (call and is_current(call, call.attempt))) then
-      -- Two attempts at one call may be reported together, and they held one slot.
-      if slot == '' then done[#done + 1] = id elseif run('HDEL', held, id) == 1 then free_slot(slot) end
+    if is_current(call, outcome.attempt) then
+      done[#done + 1] = id
+      apply(call, outcome, index)
+    else
+      stale[#stale + 1] = id
+      if not (call and is_current(call, call.attempt)) then done[#done + 1] = id end
     end
-    if current then apply(call, outcome, ARGV[index + 2]) else stale[#stale + 1] = id end
   end
-  bulk('HDEL', held, done)
+  bulk('SREM', held, done)
+  free_slots(request.worker, done)
   bulk('SREM', $STOPS .. request.worker, stale)
   return stale
 end
@@ -135,11 +137,7 @@ local next_timer = release_due()
 write_lanes()
 local waits = {}
 for index, want in ipairs(request.wants) do waits[index] = claim(want) end
-bulk('HSET', held, holds)
+bulk('SADD', held, holds)
 commit()
-
-local long_arguments = {}
-for _, call in ipairs(parcel) do
-  if not call.arguments then long_arguments[#long_arguments + 1] = run('GET', $ARGUMENTS .. call.id) end
-end
-return {pack_all(parcel), long_arguments, waits, stale, next_timer, has_followups and 1 or 0}
+drop_unused_staged()
+return {pack_all(parcel), waits, stale, next_timer, has_followups and 1 or 0}

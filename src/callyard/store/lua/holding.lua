@@ -5,10 +5,17 @@ local function slot_of(tool, caller, per_caller)
   return per_caller and tool .. '\n' .. (caller or '') or tool
 end
 
-local function free_slot(slot)
-  if slot == '' then return end
-  if run('HINCRBY', $SLOTS, slot, -1) <= 0 then run('HDEL', $SLOTS, slot) end
-  ring(string.match(slot, '[^\n]*'))
+local function free_slots(worker, ids)
+  local seats = $SEATS .. worker
+  if run('EXISTS', seats) == 0 then return end
+  for _, id in ipairs(ids) do
+    local slot = run('HGET', seats, id)
+    if slot then
+      run('HDEL', seats, id)
+      if run('HINCRBY', $SLOTS, slot, -1) <= 0 then run('HDEL', $SLOTS, slot) end
+      ring(string.match(slot, '[^\n]*'))
+    end
+  end
 end
 
 local function withdraw(tool, worker)

@@ -5,6 +5,7 @@ for index, tool in ipairs(request.tools) do
     run(tool.gated and 'SADD' or 'SREM', $GATED, tool.name)
   end
 end
+fold_tallies()
 for _, name in ipairs(request.forget) do
   run('HDEL', $CATALOG, name)
   run('SREM', $GATED, name)

@@ -12,28 +12,24 @@ end
 
 -- While a worker keeps up, calls with nobody ahead of them go straight to it, which saves its claim.
 -- Should the message be lost, the worker's next beat shows it the calls, and it hands them back.
-local deliveries = {}
 local function hand_over(lane)
-  local offers = $OFFERS .. lane.tool
-  local worker, room = unpack(run('HRANDFIELD', offers, 1, 'WITHVALUES'))
-  if not worker or room - #lane.back < 0 or run('EXISTS', $READY .. lane.tool) == 1 then return false end
+  local offers, ids = $OFFERS .. lane.tool, lane.back
+  local worker, room = unpack(run('HRANDFIELD', offers, '1', 'WITHVALUES'))
+  if not worker or room - #ids < 0 or run('EXISTS', $READY .. lane.tool) == 1 then return end
   if run('PUBSUB', 'NUMSUB', $BELL .. worker)[2] == 0 then
     run('HDEL', offers, worker)
-    return false
+    return
   end
-  local parcel, holds = {}, {}
-  for index, id in ipairs(lane.back) do
-    parcel[index], holds[2 * index - 1], holds[2 * index] = calls[id], id, ''
-    if not parcel[index].arguments then return false end
-  end
-  for _, call in ipairs(parcel) do
-    call.attempt, call.worker, call.started = 1, worker, now
+  local parcel = {}
+  for index = 1, #ids do
+    local call = calls[ids[index]]
+    parcel[index], call.attempt, call.worker, call.started = call, 1, worker, now
     move(call, 'running', worker)
   end
-  bulk('HSET', $HELD .. worker, holds)
-  if run('HINCRBY', offers, worker, -#parcel) == 0 then run('HDEL', offers, worker) end
-  deliveries[parcel] = worker
-  return true
+  bulk('SADD', $HELD .. worker, ids)
+  if run('HINCRBY', offers, worker, -#ids) == 0 then run('HDEL', offers, worker) end
+  lanes, latest = {}, nil
+  return worker, parcel
 end
 
 local state = run('HMGET', $TOTALS, 'depth', 'catalog')
@@ -45,7 +41,7 @@ end
 load_all(names)
 
 local room, reason = request.max_depth - (tonumber(state[1]) or 0), 'depth'
-if not has_memory(bytes) then room, reason = 0, 'memory' end
+if not (is_all_staged and has_memory(bytes)) then room, reason = 0, 'memory' end
 if request.whole and room < #incoming then room = 0 end
 
 local notable, refused = {}, {}
@@ -64,7 +60,12 @@ for index = 1, #incoming do
       finish(call, 'error')
     else
       room = room - 1
-      store_arguments(call, ARGV[index + 2])
+      if staged[index] then
+        run('RENAME', staged[index], $ARGUMENTS .. call.id)
+        run('PERSIST', $ARGUMENTS .. call.id)
+      else
+        store_arguments(call, ARGV[index + 2])
+      end
       if call.waits then move(call, 'blocked') else admit(call) end
     end
     if call.status ~= 'queued' then notable[#notable + 1] = call end
@@ -72,7 +73,9 @@ for index = 1, #incoming do
 end
 -- Among several lanes, priority and fair turns decide, and those are the claim's to apply.
 local key, lane = next(lanes)
-if key and not next(lanes, key) and hand_over(lane) then lanes, latest = {}, nil end
+local worker, parcel
+if key and not next(lanes, key) and (bytes <= $PARCEL_BYTES or #lane.back == 1) then worker, parcel = hand_over(lane) end
 commit()
-for parcel, worker in pairs(deliveries) do run('PUBLISH', $BELL .. worker, 'c' .. pack_all(parcel)) end
+drop_unused_staged()
+if worker then run('PUBLISH', $BELL .. worker, pack_all(parcel)) end
 return {state[2], pack_all(notable), refused, reason}

@@ -37,6 +37,7 @@ local function trim_audit()
   return true
 end
 
+fold_tallies()
 run('ZREMRANGEBYSCORE', $FAILED, '-inf', now - keep_ms * 1000)
 local more_results, more_audit = trim_results(), trim_audit()
 return (more_results or more_audit) and 1 or 0

@@ -1,0 +1,2 @@
+-- Bring the counts up to date, for a reader.
+fold_tallies()
