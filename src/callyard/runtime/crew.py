@@ -138,6 +138,9 @@ class Crew:
     def is_known_to_wait(self) -> bool:
         return self._seconds is not None and self._waiting_seconds > max(self._seconds / 2, 0.0003)
 
+    def is_quicker_than(self, seconds: float) -> bool:
+        return self._seconds is not None and self._seconds < seconds
+
     def _parcel_size(self) -> int:
         if self._alone or self._seconds is None:
             return 1
@@ -154,8 +157,7 @@ class Crew:
 
     def _plain_room(self) -> int:
         seats = max(0, min(self._seats(), self.parent.on_offer()))
-        is_quick = self._seconds is not None and self._seconds < QUICK
-        if is_quick and not (self._alone or self._interval or self.options.max_concurrency):
+        if self.is_quicker_than(QUICK) and not (self._alone or self._interval or self.options.max_concurrency):
             seats += min(sum(not runner.asleep for runner in self.runners), CORES)
         return seats * self._parcel_size()
 

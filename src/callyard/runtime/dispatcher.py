@@ -9,6 +9,7 @@ from callyard.errors import CallyardError
 from callyard.runtime.floor import Floor
 from callyard.runtime.logs import log
 from callyard.runtime.reports import Reports
+from callyard.runtime.vigil import Vigil
 from callyard.settings import Settings
 from callyard.store import keys
 from callyard.store.ledger import Ledger
@@ -28,6 +29,7 @@ class Dispatcher:
         self.reports = Reports(settings, self._wake.set)
         self.floor = Floor(settings, self.reports, self._on_room)
         self._bell = Subscription(self.ledger.address, keys.BELL + name, self._on_bell, self._on_listening)
+        self._vigil = Vigil()
         self._on_followups = on_followups
         self._beat_every = min(1.0, settings.lease / BEATS_A_LEASE)
         self._sequence = self._beat_at = 0
@@ -96,6 +98,8 @@ class Dispatcher:
                 self._offered[tool] = offered, left - len(parcel)
             else:
                 self._hot[tool] = None  # the next exchange renews the offer
+            if len(self.reports.jobs) == 1 and (job := self.reports.jobs.get(parcel[0].id)):
+                self._vigil.keep(job)
 
     def _take(self, parcel: list[Record]) -> None:
         def supply(reply: asyncio.Future[list[bytes | None]]) -> None:
