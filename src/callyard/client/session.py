@@ -72,7 +72,7 @@ class Session:
         self.asking = asyncio.Lock()  # a person answers one question at a time
         self._inbox = new_id()[:12]
         self._subscription = Subscription(
-            self.ledger.address, keys.INBOX + self._inbox, self._on_message, self._on_listening
+            self.ledger.address, keys.INBOX + self._inbox, self._on_messages, self._on_listening
         )
         self._waiters: dict[str, list[Waiter]] = {}
         self._unsent: list[Waiter] = []
@@ -194,9 +194,10 @@ class Session:
         else:
             waiter.fail(overloaded(reason, self.settings))
 
-    def _on_message(self, message: bytes) -> None:
-        for record in decode_records(message):
-            self._on_record(record)
+    def _on_messages(self, messages: list[bytes]) -> None:
+        for message in messages:
+            for record in decode_records(message):
+                self._on_record(record)
 
     def _on_record(self, record: Record) -> None:
         waiters = self._waiters.pop(record.id, ()) if record.finished else self._waiters.get(record.id, ())

@@ -22,7 +22,7 @@ MAX_PARCEL = 128
 MAX_WAITING_BYTES = 8 * 2**20
 PARCEL_SECONDS = 0.003
 QUICK = 0.02  # a call that takes less may be claimed before its runner is free
-_OVERHEAD = 10e-6
+_OVERHEAD, _WAKING = 10e-6, 300e-6
 
 
 class Crew:
@@ -161,7 +161,15 @@ class Crew:
             seats += min(sum(not runner.asleep for runner in self.runners), CORES)
         return seats * self._parcel_size()
 
+    def _is_soon_done(self, now: float) -> bool:
+        """Whether a runner at work would get through the waiting jobs in the time that it takes to wake another."""
+        if self._alone or not self.is_quicker_than(_WAKING / len(self.waiting) - _OVERHEAD):
+            return False
+        return any(now - runner.heard < PARCEL_SECONDS / 3 for runner in self.runners)
+
     def _give_plain(self, now: float) -> bool:
+        if self.runners and self._is_soon_done(now):
+            return False
         seats, size = self._seats(), self._parcel_size()
         runner = self.parent.lend(self, min(seats, math.ceil(len(self.waiting) / size))) if seats > 0 else None
         if runner:

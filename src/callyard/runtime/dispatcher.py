@@ -35,7 +35,7 @@ class Dispatcher:
         self._sequence = self._beat_at = 0
         self._hot: dict[str, None] = {}  # tools that may have ready calls, in the order of their next turn
         self._rung: set[str] = set()
-        self._offered: dict[str, tuple[int, int]] = {}  # tool: calls that may be handed over unasked, and those left
+        self._offered: dict[str, int] = {}  # tools that the ledger may hand over unasked: calls until half are used
         self._throttled: dict[str, asyncio.TimerHandle] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = float("inf")
@@ -75,31 +75,35 @@ class Dispatcher:
         if self._hot:
             self._wake.set()
 
-    def _on_bell(self, message: bytes) -> None:
-        kind = message[:1]
-        if kind == b"s":
-            self.floor.stop(message[1:].decode())
-        elif kind != b"r":
-            self._on_calls(decode_records(message))
-        elif (tool := message[1:].decode()) in self.floor.crews:
-            self._ring(tool)
+    def _on_bell(self, messages: list[bytes]) -> None:
+        calls, stops = list[Record](), []
+        for message in messages:
+            kind = message[:1]
+            if kind == b"s":
+                stops.append(message[1:].decode())
+            elif kind != b"r":
+                calls += decode_records(message)
+            elif (tool := message[1:].decode()) in self.floor.crews:
+                self._ring(tool)
+        # If a beat overtook their message, that beat has handed them back.
+        if calls := [call for call in calls if call.started > self._beat_at]:
+            self._on_calls(calls)
+        for id in stops:
+            self.floor.stop(id)
 
     def _ring(self, tool: str) -> None:
         self._rung.add(tool)
         self._heat(tool)
 
-    def _on_calls(self, parcel: list[Record]) -> None:
-        """Calls that were handed over unasked. If a beat overtook the message, that beat has handed them back."""
-        if parcel[0].started > self._beat_at:
-            self._take(parcel)
-            tool = parcel[0].tool
-            offered, left = self._offered.get(tool, (0, 0))
-            if left - len(parcel) > offered / 2:
-                self._offered[tool] = offered, left - len(parcel)
-            else:
-                self._hot[tool] = None  # the next exchange renews the offer
-            if len(self.reports.jobs) == 1 and (job := self.reports.jobs.get(parcel[0].id)):
-                self._vigil.keep(job)
+    def _on_calls(self, calls: list[Record]) -> None:
+        """Calls that were handed over unasked."""
+        self._take(calls)
+        for call in calls:
+            self._offered[call.tool] = left = self._offered.get(call.tool, 0) - 1
+            if left <= 0:
+                self._hot[call.tool] = None  # the next exchange renews the offer
+        if len(self.reports.jobs) == 1 and (job := self.reports.jobs.get(calls[0].id)):
+            self._vigil.keep(job)
 
     def _take(self, parcel: list[Record]) -> None:
         def supply(reply: asyncio.Future[list[bytes | None]]) -> None:
@@ -209,7 +213,7 @@ class Dispatcher:
             elif wait > 0:
                 self._throttle(want.tool, wait / MICROSECONDS)
             else:
-                self._offered[want.tool] = want.room, want.room
+                self._offered[want.tool] = want.room // 2
         if reply.next_timer >= 0:
             self._exchange_in(reply.next_timer / MICROSECONDS)
         if reply.has_followups:

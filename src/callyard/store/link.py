@@ -38,19 +38,22 @@ _Sent = tuple[list[bytes], asyncio.Future[Any], float, int]
 
 
 class _Replies(asyncio.Protocol):
-    """Hands on each reply as it arrives, with no task or stream between. `ended` gets the reason to reconnect."""
+    """Hands on the replies of each read, with no task or stream between. `ended` gets the reason to reconnect."""
 
-    def __init__(self, on_reply: Callable[[Any], None]) -> None:
-        self._on_reply, self._reader = on_reply, hiredis.Reader()
+    def __init__(self, on_replies: Callable[[list[Any]], None]) -> None:
+        self._on_replies, self._reader = on_replies, hiredis.Reader()
         self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     def data_received(self, data: bytes) -> None:
         self._reader.feed(data)
+        replies = []
         while not self.ended.done() and (reply := self._reader.gets()) is not False:
             if isinstance(reply, hiredis.ReplyError) and str(reply).startswith(_PASSING):
                 self.end(str(reply))
             else:
-                self._on_reply(reply)
+                replies.append(reply)
+        if replies:
+            self._on_replies(replies)
 
     def connection_lost(self, error: Exception | None) -> None:
         self.end(str(error or "the connection was closed"))
@@ -174,8 +177,12 @@ class Link:
                 f"format {keys.FORMAT}. Upgrade callyard, or use another database."
             )
 
-    def _receive(self, reply: Any) -> None:
+    def _receive(self, replies: list[Any]) -> None:
         self._heard = time.monotonic()
+        for reply in replies:
+            self._settle(reply)
+
+    def _settle(self, reply: Any) -> None:
         if self._skipped < self._pending[0][3]:
             self._skipped += 1
             return
@@ -219,10 +226,14 @@ class Subscription(Link):
     """A link that listens on one channel. Messages can be lost: `on_listening` is the cue to read again."""
 
     def __init__(
-        self, address: Address, channel: str, on_message: Callable[[bytes], None], on_listening: Callable[[], None]
+        self,
+        address: Address,
+        channel: str,
+        on_messages: Callable[[list[bytes]], None],
+        on_listening: Callable[[], None],
     ) -> None:
         super().__init__(address, patience=None)
-        self._channel, self._on_message, self._on_listening = channel, on_message, on_listening
+        self._channel, self._on_messages, self._on_listening = channel, on_messages, on_listening
 
     def probe(self) -> None:
         """Notice a connection that died without a sound."""
@@ -238,9 +249,12 @@ class Subscription(Link):
             lambda reply: None if reply.exception() else self._on_listening()
         )
 
-    def _receive(self, reply: Any) -> None:
-        if isinstance(reply, list) and reply[0] == b"message":
-            self._heard = time.monotonic()
-            self._on_message(reply[2])
-        else:
-            super()._receive(reply)
+    def _receive(self, replies: list[Any]) -> None:
+        self._heard, messages = time.monotonic(), []
+        for reply in replies:
+            if isinstance(reply, list) and reply[0] == b"message":
+                messages.append(reply[2])
+            else:
+                self._settle(reply)
+        if messages:
+            self._on_messages(messages)
