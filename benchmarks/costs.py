@@ -174,10 +174,16 @@ def flower() -> Rows:
 
 def shares() -> Rows:
     with fleet(FEATURES, workers=3) as running:
-        starts = sorted(result.result for result in running.client.map("rated", [{}] * 1200))
+        starts = []
+        # Long enough that the killed worker's calls run again before the end.
+        for result in running.client.map("rated", [{}] * 2600, ordered=False):
+            starts.append(result.result)
+            if len(starts) == 400:
+                running.workers[0].kill()
+    starts.sort()
     counts = [bisect.bisect_left(starts, at + 1) - n for n, at in enumerate(starts) if at + 1 < starts[-1]]
-    yield '`"200/s"` on three workers: fewest starts in any second', min(counts)
-    yield '`"200/s"` on three workers: most starts in any second', max(counts)
+    yield '`"200/s"` on three workers, one killed midway: fewest starts in any second', min(counts)
+    yield '`"200/s"` on three workers, one killed midway: most starts in any second', max(counts)
     with fleet(TOOLBOX) as running:
         for tool, p99 in uvloop.run(_behind_a_backlog(running.url, *running.workers)).items():
             yield f"Behind 100,000 waiting calls: another caller's `{tool}`, p99 ms", p99
