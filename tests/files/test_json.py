@@ -87,6 +87,8 @@ def test_layouts_give_the_same_calls(read, name, text, lines):
         ('{"tool": "book", "arguments": {}, "key": "k"}', 'cannot set "key"'),
         ('{"tool": 7}', "must be text"),
         ('{"order_id": "A"}', "add --tool"),
+        ('{"choices": {"a": "yes", "b": "no"}}', "add --tool"),
+        ('{"name": "book", "parameters": {"order_id": "A"}}', 'There is "parameters" but no "arguments"'),
         ("42", "add --tool"),
         pytest.param('{"tool": "book", "arguments": ' + "[" * 5000 + "]" * 5000 + "}", "nested", id="deep"),
     ],
@@ -95,6 +97,12 @@ def test_a_bad_row_is_refused_and_its_neighbours_are_read(read, layout, bad, sai
     before, (line, message), after = read(layout.format(CALL, bad, CALL), "in.json", None)
     assert (before, line, after) == ((1, A), 2, (3, A))
     assert said in message
+
+
+@pytest.mark.parametrize("line", ['{"tool": "book"}', '{"name": "book", "id": "1"}'])
+def test_a_call_may_have_no_arguments(read, line):
+    ((_, message),) = read(line, "in.jsonl", None)
+    assert "order_id: This parameter is required" in message
 
 
 def test_big_integers_stay_exact(read):

@@ -24,6 +24,7 @@ CLEAN = [{"order_id": "007", "amount": 1234.5, "paid": True}, {"order_id": "Zoë
         'order_id, amount, paid\n"007", 1234.5, true\nZoë   , -2,\n',
         ",order_id,amount,paid\n0,007,1234.5,True\n1,Zoë,-2,\n",
         "order_id,amount,paid\n007,1234.5,true\norder_id,amount,paid\nZoë,-2,\n",
+        "Here you are:\n```csv\norder_id,amount,paid\n007,1234.5,true\nZoë,-2,\n```\n\n",
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(read, text):
@@ -36,6 +37,13 @@ def test_text_arrives_as_it_was_written(read, cells, delimiter):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("order_id", "note"), *zip(cells, cells, strict=True)])
     assert [row for _, row in read(text.getvalue())] == [{"order_id": each, "note": each} for each in cells]
+
+
+def test_what_follows_a_fenced_table_is_refused_and_hides_no_total(read):
+    good, total, rest = read("```\norder_id,amount\nA,1\nTotal,1\n```\n\nAnything else?\nB,2\n")
+    assert good == (3, {"order_id": "A", "amount": 1})
+    assert "looks like a total" in total[1]
+    assert rest[1].startswith("Line 7: Nothing below the closing ``` ran.")
 
 
 def test_lines_are_counted_through_titles_gaps_and_cells_of_several_lines(read):

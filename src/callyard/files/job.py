@@ -69,7 +69,7 @@ class Job:
 
     def run(self, client: Client, show: Callable[[Burst], None] | None = None) -> None:
         """Run every row that has no result in the output. `show` stands in for standard output."""
-        client = client.bind(caller=self._request.caller) if self._request.caller else client
+        client = client.bind(caller=self._request.caller)
         spec, limits = self._spec(client), client.aio.settings.json_limits
         content = reading.read(self.source, spec, self._request.dialect, limits, self._note)
         if self._checkpoint and self._checkpoint.is_complete:

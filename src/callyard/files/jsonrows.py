@@ -19,6 +19,7 @@ Texts = Iterable[tuple[int, str]]
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _STEP_FIELDS = {"inputs", "after"}
+_PROVIDER_FIELDS = {"type", "role", "function", "call_id", "input", "args"}
 _WRAPPING_DEPTH, _WRAPPING_BYTES = 8, 2**20
 _SHAPES = 'Expected {"tool": ..., "arguments": ...} or a provider\'s tool call. For bare arguments, add --tool.'
 
@@ -87,18 +88,29 @@ def _other_rows(line: int, text: str, limits: JsonLimits) -> list[Row]:
     except Unreadable as error:
         error.detail.parameter = error.detail.parameter.removeprefix("arguments.")
         return [bad_row(line, _tool_named_in(text), [error.detail], error.limit)]
-    if isinstance(value, dict) and ("tool" in value or {"name", "arguments"} <= value.keys()):
+    if isinstance(value, dict) and _is_envelope(value):
         return [_envelope_row(line, value)]
-    calls = providers.read_calls(value)
+    try:
+        calls = providers.read_calls(value)
+    except TypeError:
+        calls = []
     return [(line, call.tool, call.arguments) for call in calls] or [bad_row(line, "", _SHAPES)]
+
+
+def _is_envelope(fields: dict[str, Any]) -> bool:
+    """A `name` alone would pass as Gemini's call without arguments, and whatever stood beside it would be lost."""
+    if "name" in fields and ("arguments" in fields or _PROVIDER_FIELDS.isdisjoint(fields)):
+        return True
+    return "tool" in fields
 
 
 def _envelope_row(line: int, fields: dict[str, Any]) -> Row:
     """Fields of the user's own may ride along, but not those that look as if they had an effect."""
-    tool = fields.get("tool", fields.get("name"))
+    naming = "tool" if "tool" in fields else "name"
+    tool = fields[naming]
     if not isinstance(tool, str):
         return bad_row(line, "", f'"tool" must be text. {_SHAPES}')
-    others = fields.keys() - {"tool", "arguments", "id"}
+    others = fields.keys() - {naming, "arguments", "id"}
     if misplaced := others & _STEP_FIELDS:
         return bad_row(line, tool, f'"{min(misplaced)}" belongs to a step. Write steps as {{"steps": [...]}}.')
     if misplaced := others & CallOptions.__optional_keys__:

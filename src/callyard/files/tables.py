@@ -15,6 +15,7 @@ from callyard.schemas import Document, Node
 from callyard.specs import ToolSpec
 
 _TOTALS = {"total", "totals", "grand total", "sum"}
+_FENCE = "```"
 _CALL_COLUMNS = {
     "properties": {"tool": {}, "arguments": {}},
     "required": ["tool", "arguments"],
@@ -40,10 +41,18 @@ def table_rows(
     if header.position:
         note(f"The header is on line {header_line}. What is above it is passed over.")
     table = _Table(source, header, columns, spec.name if spec else "", header_text)
-    rows = table.rows(chain(read[header.position + 1 :], lines), header_line)
+    body, fenced = chain(read[header.position + 1 :], lines), _opens_fence(read[: header.position])
+    rows = table.rows(body, header_line, fenced)
     if spec and len(columns) > 1 and any(read_cell for _, _, read_cell in columns):
         rows = _without_total(rows, columns[0][1])
+    if fenced:
+        rows = chain(rows, table.below_fence(body))
     return rows if spec else map(_with_own_tool, rows)
+
+
+def _opens_fence(titles: list[str]) -> bool:
+    """A table that was copied from a model's reply may still be inside Markdown's fence."""
+    return sum(line.lstrip().startswith(_FENCE) for line in titles) % 2 == 1
 
 
 def _require_names(header: Header, parameters: Node, spec: ToolSpec | None) -> None:
@@ -89,8 +98,9 @@ class _Table:
         self._padded = f"{header.delimiter} " in text
         # Files that were joined have a header each. Under a single column, its name could also be a value.
         self._repeated_header = header.cells if self._width > 1 else None
+        self._fence_line = 0
 
-    def rows(self, lines: Iterator[str], header_line: int) -> Iterator[Row]:
+    def rows(self, lines: Iterator[str], header_line: int, fenced: bool) -> Iterator[Row]:
         reader = csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=self._padded, strict=True)
         while True:
             line = header_line + reader.line_num + 1
@@ -104,12 +114,22 @@ class _Table:
             text = "".join(cells)
             if not text or text.isspace() or cells == self._repeated_header:
                 continue
+            if fenced and text.strip() == _FENCE:
+                self._fence_line = line
+                return
             if is_undecoded(text):
                 yield bad_row(line, self._tool, self._source.wrong_encoding)
             elif len(cells) > self._width and "".join(cells[self._width :]).strip():
                 yield bad_row(line, self._tool, self._too_wide(cells))
             else:
                 yield self._row(line, cells)
+
+    def below_fence(self, lines: Iterator[str]) -> Iterator[Row]:
+        """It may be chatter or more rows, so it neither runs nor goes unmentioned."""
+        for line, text in enumerate(lines, self._fence_line + 1):
+            if not text.isspace():
+                yield bad_row(line, self._tool, f"Nothing below the closing {_FENCE} ran. Delete it, or move it up.")
+                return
 
     def _row(self, line: int, cells: list[str]) -> Row:
         if self._padded:

@@ -87,7 +87,7 @@ async def answer_turn(visit: Visit, body: shapes.Turn) -> list[dict[str, Any]]:
     """Run one provider's tool calls side by side, and give that provider's result items, in order."""
     try:
         count = len(providers.read_calls(body.tool_calls))
-    except (TypeError, ValueError, LookupError, RecursionError):
+    except (TypeError, RecursionError):
         raise Refusal("bad_request", "tool_calls is not in any provider's format.") from None
     if count > shapes.MAX_TURN:
         raise Refusal("bad_request", f"A turn has at most {shapes.MAX_TURN} calls. Send fewer at once.")

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -54,6 +54,8 @@ def _calls_in(thing: Any) -> Iterator[ToolCall]:
     elif call := _as_call(thing):
         yield call
     elif alternatives := _first(thing, _ALTERNATIVES):
+        if not isinstance(alternatives, Sequence):
+            raise TypeError("A response's choices or candidates must be a list.")
         yield from _calls_in(alternatives[0])
     else:
         yield from _calls_in(_first(thing, _HOLDERS))
