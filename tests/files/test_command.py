@@ -70,6 +70,7 @@ def test_steps_pipe_their_results(run, tmp_path):
         (["-o", "link.jsonl", "--overwrite"], "The output is the input"),
         (["-o", "nowhere/out.jsonl"], "There is no folder"),
         (["--resume"], "--resume needs"),
+        (["--caller", "two\nlines"], "caller must be printable"),
     ],
 )
 def test_a_run_that_cannot_start_changes_no_file(run, tmp_path, arguments, said):

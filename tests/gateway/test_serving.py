@@ -12,7 +12,6 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks.gateways import measure
-from callyard.cli import gateways
 from callyard.cli.main import main
 from tests.gateway.running import REFUND, Running, head, refusal, start
 from tests.rig import ROOT, callyard, eventually
@@ -22,14 +21,6 @@ def test_gateway_does_not_start_without_a_token(fleet):
     ended = callyard("serve", "--url", fleet.server.url, "--port", 0)
     assert ended.returncode == 2
     assert "CALLYARD_TOKEN" in ended.stderr
-
-
-@pytest.mark.parametrize(("command", "extra"), [("serve", "http"), ("mcp", "mcp")])
-def test_missing_extra_says_what_to_install(monkeypatch, command, extra):
-    monkeypatch.setattr(gateways, "find_spec", lambda name: None)
-    ended = CliRunner().invoke(main, [command])
-    assert ended.exit_code == 2
-    assert f"pip install 'callyard[{extra}]'" in ended.output
 
 
 def test_taken_port_is_explained(api):

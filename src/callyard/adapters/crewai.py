@@ -5,17 +5,20 @@ import hashlib
 from collections import Counter
 from typing import Any
 
-from crewai.events.event_listener import event_listener
-from crewai.tools import BaseTool
-from crewai.tools.tool_failure import ToolFailure
-from crewai.utilities.string_utils import sanitize_tool_name
 from pydantic import BaseModel, ConfigDict, Field
 
 from callyard import providers
+from callyard.adapters.extras import needing
 from callyard.adapters.remote import RemoteTool, Reply, remote_tools
 from callyard.approvals import Approval, Decision, terminal_approver
 from callyard.client.aio import AsyncClient
 from callyard.client.plain import Client
+
+with needing("crewai"):
+    from crewai.events.event_listener import event_listener
+    from crewai.tools import BaseTool
+    from crewai.tools.tool_failure import ToolFailure
+    from crewai.utilities.string_utils import sanitize_tool_name
 
 
 def as_tools(client: Client | AsyncClient, *, timeout: float | None = None) -> list[BaseTool]:

@@ -9,14 +9,17 @@ from contextlib import suppress
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
-from langgraph.config import get_config
-from langgraph.types import interrupt
 from pydantic import BaseModel, ValidationError
 
+from callyard.adapters.extras import needing
 from callyard.adapters.remote import RemoteTool
 from callyard.client.aio import AsyncClient
 from callyard.errors import UnknownCall
 from callyard.results import Result
+
+with needing("langchain"):
+    from langgraph.config import get_config
+    from langgraph.types import interrupt
 
 
 class Resume(BaseModel):

@@ -3,15 +3,18 @@
 from collections.abc import Coroutine
 from typing import Any
 
-from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool
 from pydantic import Field
 
 from callyard import providers
+from callyard.adapters.extras import needing
 from callyard.adapters.remote import RemoteTool, Reply, remote_tools
 from callyard.client.aio import AsyncClient
 from callyard.client.plain import Client
 from callyard.results import Result
+
+with needing("langchain"):
+    from langchain_core.messages import ToolMessage
+    from langchain_core.tools import BaseTool
 
 
 def as_tools(

@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from agents import FunctionTool, RunContextWrapper, Tool, ToolOutputImage, ToolOutputText
-from agents.tool_context import ToolContext
-
 from callyard import providers
+from callyard.adapters.extras import needing
 from callyard.adapters.remote import RemoteTool, Reply, remote_tools
 from callyard.client.aio import AsyncClient
 from callyard.client.plain import Client
+
+with needing("openai-agents"):
+    from agents import FunctionTool, RunContextWrapper, Tool, ToolOutputImage, ToolOutputText
+    from agents.tool_context import ToolContext
 
 _SHORTEST_RANDOM_ID = 24
 

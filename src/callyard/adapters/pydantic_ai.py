@@ -3,12 +3,14 @@
 import base64
 from typing import Any
 
-from pydantic_ai import ApprovalRequired, BinaryContent, ModelResponse, RunContext, Tool, ToolFailed
-
 from callyard import providers
+from callyard.adapters.extras import needing
 from callyard.adapters.remote import RemoteTool, remote_tools
 from callyard.client.aio import AsyncClient
 from callyard.client.plain import Client
+
+with needing("pydantic-ai"):
+    from pydantic_ai import ApprovalRequired, BinaryContent, ModelResponse, RunContext, Tool, ToolFailed
 
 
 def as_tools(

@@ -2,11 +2,12 @@
 
 import getpass
 import json
+import os
 from typing import TYPE_CHECKING
 
 import click
 
-from callyard.cli.connecting import connect, url_option
+from callyard.cli.connecting import caller_option, connect, url_option
 from callyard.cli.printing import show, show_results
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--reason", help="With --deny: what the model is told.")
 @click.option("--standing", is_flag=True, help="List the standing permissions.")
 @click.option("--revoke", metavar="TOOL", help="Withdraw a standing permission.")
-@click.option("--caller", help="Only this caller's.")
+@caller_option("Only this caller's.")
 @url_option
 def approvals(
     ask: bool,
@@ -43,9 +44,9 @@ def approvals(
         if ask:
             _ask_each(client)
         elif approve:
-            show_results([client.approve(approve, always=always, by=getpass.getuser())])
+            show_results([client.approve(approve, always=always, by=_user())])
         elif deny:
-            show_results([client.deny(deny, reason, by=getpass.getuser())])
+            show_results([client.deny(deny, reason, by=_user())])
         elif standing:
             show(client.permissions(), ("tool", "caller"), lambda each: (each.tool, each.caller), "None.")
         elif revoke:
@@ -66,6 +67,13 @@ def _ask_each(client: "Client") -> None:
     for call in client.approvals():
         decision = terminal_approver(call)
         if decision.answer == "deny":
-            client.deny(call.id, decision.reason, by=getpass.getuser())
+            client.deny(call.id, decision.reason, by=_user())
         else:
-            client.approve(call.id, always=decision.answer == "always", by=getpass.getuser())
+            client.approve(call.id, always=decision.answer == "always", by=_user())
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        return f"uid {os.getuid()}"

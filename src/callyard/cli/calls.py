@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from callyard.cli.connecting import connect, server_options, url_option
+from callyard.cli.connecting import caller_option, connect, server_options, url_option
 from callyard.cli.printing import show, show_results
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def _tool_row(spec: "ToolSpec") -> tuple[str, str, str]:
 @click.argument("tool")
 @click.argument("arguments", metavar="[JSON]", default="")
 @click.option("--key", help="Run it once, however often it is sent with this key.")
-@click.option("--caller", help="Whose call it is.")
+@caller_option("Whose call it is.")
 @click.option("--timeout", type=click.FloatRange(min=0), help="Cancel it after this many seconds.")
 @click.option("--no-wait", is_flag=True, help="Queue it, and print its id.")
 @server_options

@@ -32,6 +32,21 @@ _local_option = click.option(
 )
 
 
+def caller_option(help: str) -> Callable[[F], F]:
+    return click.option("--caller", callback=_caller, help=help)
+
+
+def _caller(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
+    if given is None:
+        return None
+    from callyard.client.scope import checked_caller
+
+    try:
+        return checked_caller(given)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 def server_options(command: F) -> F:
     """`--url`, or `--local` with its options. Pass them on to `connect` as keywords."""
     return url_option(_local_option(sandbox_option(env_file_option(command))))

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 
 import click
 
+from callyard.adapters.extras import needing
 from callyard.cli.connecting import env_file_option, read_env_file, url_option
 from callyard.errors import SetupError
 
@@ -28,13 +29,13 @@ def flower(url: str | None, host: str, port: int, env_file: str | None, tied: bo
     # Flower has nothing to save, and its threads wait for ever on a Redis that is away.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: os._exit(0))
-    if not find_spec("flower"):
-        raise SetupError("Flower is not installed. Install callyard's `flower` extra.")
 
     import asyncio
 
-    from callyard.monitoring.dashboard import serve
     from callyard.settings import load_settings
+
+    with needing("flower"):
+        from callyard.monitoring.dashboard import serve
 
     read_env_file(env_file)
     settings = load_settings(url=url)

@@ -4,13 +4,13 @@ import logging
 import os
 import secrets
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
-from callyard.cli.connecting import F, connect, server_options
+from callyard.adapters.extras import needing
+from callyard.cli.connecting import F, caller_option, connect, server_options
 from callyard.errors import SetupError
 
 if TYPE_CHECKING:
@@ -19,13 +19,12 @@ if TYPE_CHECKING:
     from callyard.gateway.server import Gateway
     from callyard.gateway.tokens import Token
 
-_EXTRAS = {"http": ["starlette", "uvicorn", "httptools"], "mcp": ["mcp", "starlette", "uvicorn", "httptools"]}
 _HTTP_ONLY = ("host", "port", "tokens", "allow_host", "allow_origin", "max_requests", "read_timeout")
 
 
 def _gateway_options(port: int) -> Callable[[F], F]:
     options = [
-        click.option("--caller", help="Whose calls these are. A tokens file names its own callers."),
+        caller_option("Whose calls these are. A tokens file names its own callers."),
         click.option("--tools", multiple=True, metavar="PATTERN", help='Offer only these, such as "shop.*".'),
         click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on."),
         click.option("--port", type=click.IntRange(0, 65535), default=port, show_default=True, help="0 takes any."),
@@ -65,8 +64,8 @@ def _gateway_options(port: int) -> Callable[[F], F]:
 @_gateway_options(port=8000)
 def serve(**options: Any) -> None:
     """Serve the tools as an HTTP API, for agents in any language."""
-    _need("http")
-    from callyard.gateway.http import http_gateway
+    with needing("http"):
+        from callyard.gateway.http import http_gateway
 
     _listen(lambda client, _: http_gateway(client), "", **options)
 
@@ -77,11 +76,11 @@ def serve(**options: Any) -> None:
 @_gateway_options(port=8001)
 def mcp(http: bool, no_elicit: bool, **options: Any) -> None:
     """Serve the tools to an MCP host."""
-    _need("mcp")
     if http and no_elicit:
         raise click.UsageError("--no-elicit is for stdio. Over HTTP, only a host that may approve is asked.")
     if http:
-        from callyard.gateway.mcp.http import mcp_gateway
+        with needing("mcp"):
+            from callyard.gateway.mcp.http import mcp_gateway
 
         return _listen(lambda client, rules: mcp_gateway(client.settings, rules), "/mcp", **options)
     for name in _HTTP_ONLY:
@@ -89,11 +88,6 @@ def mcp(http: bool, no_elicit: bool, **options: Any) -> None:
             raise click.UsageError(f"--{name.replace('_', '-')} goes with --http.")
         del options[name]
     return _converse(elicit=not no_elicit, **options)
-
-
-def _need(extra: str) -> None:
-    if not all(map(find_spec, _EXTRAS[extra])):
-        raise SetupError(f"This command needs the `{extra}` extra: pip install 'callyard[{extra}]'")
 
 
 def _start_reporting(client: "AsyncClient", *, is_local: bool) -> None:
@@ -104,7 +98,8 @@ def _start_reporting(client: "AsyncClient", *, is_local: bool) -> None:
 
 
 def _converse(*, elicit: bool, caller: str | None, tools: tuple[str, ...], **server: Any) -> None:
-    from callyard.gateway.mcp.stdio import serve_stdio
+    with needing("mcp"):
+        from callyard.gateway.mcp.stdio import serve_stdio
 
     with connect(**server) as client:
         _start_reporting(client.aio, is_local=bool(server["local"]))

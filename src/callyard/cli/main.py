@@ -21,7 +21,7 @@ _COMMANDS = {
     "retry": "failures",
     "status": "watching",
     "metrics": "watching",
-    "audit": "watching",
+    "audit": "audit",
     "flower": "dashboard",
     "serve": "gateways",
     "mcp": "gateways",

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from callyard.cli.connecting import connect, server_options
+from callyard.cli.connecting import caller_option, connect, server_options
 
 
 def _encoding(_: click.Context, __: click.Parameter, name: str) -> str:
@@ -39,7 +39,7 @@ def _delimiter(_: click.Context, __: click.Parameter, given: str | None) -> str 
 )
 @click.option("--resume", is_flag=True, help="Go on with the run that was writing OUT.")
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
-@click.option("--caller", help="Whose calls they are.")
+@caller_option("Whose calls they are.")
 @click.option(
     "--window",
     metavar="ROWS",

@@ -1,5 +1,6 @@
 """An HTTP server for Prometheus to scrape. Each scrape reads the ledger, so one exporter covers the fleet."""
 
+import socket
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from callyard.client.plain import Client
@@ -10,6 +11,7 @@ from callyard.monitoring import prometheus
 class Exporter(ThreadingHTTPServer):
     def __init__(self, client: Client, host: str, port: int) -> None:
         self.client = client
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), _Scrape)
         except OSError as error:
