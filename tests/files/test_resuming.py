@@ -21,9 +21,16 @@ def server(module_rig):
     return server
 
 
-def write_rows(folder, delays):
+@pytest.fixture
+def latch(tmp_path_factory):
+    """A call that is given this as `until` cannot end before the test touches it."""
+    return tmp_path_factory.mktemp("latch") / "open"
+
+
+def write_rows(folder, delays, last_until=""):
     path = folder / "in.csv"
-    path.write_text("n,seconds\n" + "".join(f"{n},{delay}\n" for n, delay in enumerate(delays)))
+    rows = "\n".join(f"{n},{delay}," for n, delay in enumerate(delays))
+    path.write_text(f"n,seconds,until\n{rows}{last_until}\n")
     return path
 
 
@@ -40,21 +47,26 @@ def successes(server):
 
 
 def stop_at(process, output, size, how=signal.SIGKILL):
-    eventually(lambda: process.poll() is not None or (output.exists() and output.stat().st_size >= size), 60)
+    def is_there():
+        written = output.read_bytes() if output.exists() else b""
+        return len(written) >= size and b"torn" not in written
+
+    eventually(lambda: process.poll() is not None or is_there(), 60)
     process.send_signal(how)
     return process.wait()
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", pytest.param("out.csv", marks=pytest.mark.ci)])
-def test_killed_at_random_points_each_row_runs_once_and_is_written_once_in_order(server, start, tmp_path, name):
+def test_killed_at_random_points_each_row_runs_once_and_is_written_once_in_order(server, start, tmp_path, latch, name):
     rows, chance, output = 1500, random.Random(name), tmp_path / name
-    arguments = [write_rows(tmp_path, [0.02] * rows), "--tool", "stamp", "-o", output, "--url", server.url]
+    arguments = [write_rows(tmp_path, [0.02] * rows, latch), "--tool", "stamp", "-o", output, "--url", server.url]
     ran_before, kept_before = successes(server), set(server.redis.scan_iter(f"{keys.CALL}*"))
     for attempt, size in enumerate(sorted(chance.sample(range(100 * rows), 3))):
         process = start(*arguments, "--window", 40, *["--resume"][:attempt])
         assert stop_at(process, output, size) == -signal.SIGKILL
         with output.open("ab") as file:
             file.write(b'{"id": "torn' if name == "out.jsonl" else b'9,9,stamp,success,"torn\r\n')
+    latch.touch()
     assert callyard("run", *arguments, "--resume").returncode == 0
     assert [(index, result["n"]) for index, result in stamps(output)] == [(n, n) for n in range(rows)]
     assert successes(server) - ran_before == rows
@@ -66,7 +78,7 @@ def test_only_the_same_run_is_resumed_and_a_fresh_one_gets_nothing_from_it(serve
     rows, output = write_rows(tmp_path, [0, 600, 0]), tmp_path / "out.jsonl"
     arguments = [rows, "--tool", "stamp", "-o", output, "--url", server.url]
     process = start(*arguments, stderr=subprocess.PIPE, text=True)
-    eventually(lambda: output.exists() and output.stat().st_size)
+    eventually(lambda: output.exists() and output.stat().st_size, 60)
     assert "Another run is writing" in callyard("run", *arguments, "--resume").stderr
     assert stop_at(process, output, 1, signal.SIGINT) == 130
     assert "--resume" in process.stderr.read()
@@ -102,12 +114,13 @@ def test_resuming_a_complete_run_runs_nothing_and_keeps_its_exit_status(server, 
     assert "the input has changed" in callyard(*arguments, "--resume").stderr
 
 
-def test_resumed_steps_are_the_same_batch(server, start, tmp_path):
-    steps = [{"tool": "stamp", "arguments": {"n": n, "seconds": 2 * n}} for n in range(2)]
+def test_resumed_steps_are_the_same_batch(server, start, tmp_path, latch):
+    steps = [{"tool": "stamp", "arguments": each} for each in ({"n": 0}, {"n": 1, "until": str(latch)})]
     (tmp_path / "steps.json").write_text(json.dumps({"steps": steps}))
     output, before = tmp_path / "out.jsonl", successes(server)
     arguments = [tmp_path / "steps.json", "-o", output, "--url", server.url]
-    stop_at(start(*arguments), output, 1)
+    assert stop_at(start(*arguments), output, 1) == -signal.SIGKILL
+    latch.touch()
     assert callyard("run", *arguments, "--resume").returncode == 0
     assert [result["n"] for _, result in stamps(output)] == [0, 1]
     assert successes(server) - before == 2

@@ -1,6 +1,7 @@
 """Tools for files of calls."""
 
 import asyncio
+import os
 import uuid
 from datetime import date, datetime
 from decimal import Decimal
@@ -26,9 +27,11 @@ def book(
 
 
 @tools.tool
-async def stamp(n: int, seconds: float = 0) -> dict[str, Any]:
-    """Give something that differs on every run."""
+async def stamp(n: int, seconds: float = 0, until: str = "") -> dict[str, Any]:
+    """Give something that differs on every run, once the file `until` exists."""
     await asyncio.sleep(seconds)
+    while until and not os.path.exists(until):
+        await asyncio.sleep(0.01)
     return {"n": n, "stamp": uuid.uuid4().hex, "text": 'two\n"lines"'}
 
 

@@ -15,7 +15,7 @@ def gateway_rig(tmp_path_factory, fleet):
 def api(gateway_rig, fleet):
     allowed = ("--allow-host", "tools.example.com", "--allow-origin", "https://app.example.com")
     limits = {"CALLYARD_MAX_JSON_BYTES": "300000"}
-    return start(gateway_rig, "serve", fleet.server.url, *allowed, "--read-timeout", 1, env=limits)
+    return start(gateway_rig, "serve", fleet.server.url, *allowed, env=limits)
 
 
 @pytest.fixture(scope="session")

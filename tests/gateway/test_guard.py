@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.gateway.running import head, refusal, secret
+from tests.gateway.running import head, refusal, secret, start
 
 
 @pytest.fixture(params=["/v1/calls", "/mcp"])
@@ -94,7 +94,8 @@ def test_oversized_body_is_refused_before_it_is_sent(mcp_http):
         assert connection.recv(4096).startswith(b"HTTP/1.1 413")
 
 
-def test_slow_requests_are_cut_off(api):
+def test_slow_requests_are_cut_off(rig, fleet):
+    api = start(rig, "serve", fleet.server.url, "--read-timeout", 1)
     with (
         api.open(head("ada", "POST", "/v1/calls", "Content-Length: 10") + "{") as slow_body,
         api.open(head("nobody", "POST", "/v1/calls", "Content-Length: 10") + "{") as refused,

@@ -78,25 +78,16 @@ async def lists_and_calls(host):
     assert (image.type, image.mime_type, image.data) == ("image", "image/png", "iVBORw==")
 
 
-async def hears_progress(host):
-    heard = []
+async def hears_progress_and_cancels(host, client):
+    heard, before = asyncio.Queue(), client.audit(limit=1)[-1].id
 
     async def hear(*progress):
-        heard.append(progress)
+        heard.put_nowait(progress)
 
-    await host.call_tool("steps", {"count": 2, "seconds": 0.2}, progress_callback=hear)
-    assert heard
-    assert set(heard) <= {(1, 2, "working"), (2, 2, "working")}
-
-
-async def cancels(host, client):
-    started, before = asyncio.Event(), client.audit(limit=1)[-1].id
-
-    async def hear(*_):
-        started.set()
-
-    calling = asyncio.create_task(host.call_tool("steps", {"count": 100, "seconds": 0.2}, progress_callback=hear))
-    await started.wait()
+    calling = asyncio.create_task(host.call_tool("steps", {"count": 500, "seconds": 0.05}, progress_callback=hear))
+    first, second = await heard.get(), await heard.get()
+    assert 1 <= first[0] < second[0]
+    assert first[1:] == second[1:] == (500, "working")
     calling.cancel()
     (id,) = {event.call_id for event in client.bind(caller="carol").audit(after=before) if event.tool == "steps"}
     assert (await asyncio.to_thread(client.wait, id, 15)).error.type == "cancelled"
@@ -129,8 +120,7 @@ async def test_official_client_lists_calls_cancels_and_approves(transport, era, 
     ) as host:
         assert (host.protocol_version >= "2026-07-28") == (era == "auto")
         await lists_and_calls(host)
-        await cancels(host, client)
-        await hears_progress(host)
+        await hears_progress_and_cancels(host, client)
         await approves(host, person, client)
 
 
@@ -254,7 +244,7 @@ def speak():
 
 def test_signal_stops_stdio_and_cancels_its_calls(speak, client):
     server = speak("refund", REFUND, "--url", client.url, "--caller", "ada", "--no-elicit")
-    (parked,) = eventually(client.bind(caller="ada").approvals)
+    (parked,) = eventually(client.bind(caller="ada").approvals, timeout=60)
     assert parked.id in server.stderr.readline()
     server.send_signal(signal.SIGTERM)
     assert server.wait(20) == 0

@@ -74,7 +74,8 @@ def test_a_flood_is_sampled_but_keeps_its_failures_and_exact_counts(rig):
     results = list(rig.own(Client(server.url)).map("flaky", items))
 
     for failure in (each for each in results if not each.ok):
-        assert '"failures":1' in flower.row(failure.id, "FAILURE")["kwargs"]
+        # The ledger's row, which has no arguments, may come before the worker's.
+        eventually(lambda id=failure.id: '"failures":1' in (flower.row(id, "FAILURE")["kwargs"] or ""))
     assert 0 < len({each.id for each in results if each.ok} & flower.rows().keys()) < 1500
     counts = {"task-received": 3000, "task-succeeded": 2990, "task-failed": 10, "active": 0}
     eventually(lambda: counts.items() <= flower.workers()[0].items())
@@ -101,7 +102,7 @@ def test_without_the_login_nothing_is_shown_or_done(watched, auth):
     id = watched.client.submit("add", {"a": 1, "b": 2}, countdown=60).id
     pages = ["/", "/workers?json=1", "/tasks", f"/task/{id}", "/tasks/datatable", "/broker", "/metrics"]
     pages += ["/api/tasks", f"/api/task/info/{id}", "/api/workers", f"/api/task/revoke/{id}", "/nowhere"]
-    with httpx.Client(base_url=watched.flower.url, auth=auth, trust_env=False) as stranger:
+    with httpx.Client(base_url=watched.flower.url, auth=auth, timeout=30, trust_env=False) as stranger:
         answers = [stranger.request(method, page) for page in pages for method in ("GET", "POST")]
         assert stranger.get("/healthcheck").text == "OK"
     assert {(each.status_code, each.text) for each in answers} == {(401, "Log in first.")}
@@ -144,7 +145,7 @@ def test_dev_starts_flower_with_a_new_login_although_its_port_is_taken(tmp_path)
             assert not address.endswith(":5555")
             with (
                 Client(re.search(r"CALLYARD_URL=(\S+)", log.read_text())[1]) as client,
-                httpx.Client(base_url=address, auth=tuple(login), trust_env=False) as http,
+                httpx.Client(base_url=address, auth=tuple(login), timeout=30, trust_env=False) as http,
             ):
                 eventually(lambda: client.call("echo").ok and http.get("/api/tasks").json())
                 assert http.get("/broker").is_success

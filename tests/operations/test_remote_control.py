@@ -50,7 +50,7 @@ def test_a_running_call_is_active_until_it_is_revoked(watched, command, more):
 def test_stats_count_calls_by_tool(watched):
     before = ask(watched.server.url, "stats")["total"].get("whoami", 0)
     assert all(each.ok for each in watched.client.map("whoami", [{}] * 25))
-    eventually(lambda: ask(watched.server.url, "stats")["total"]["whoami"] == before + 25)
+    eventually(lambda: ask(watched.server.url, "stats")["total"].get("whoami") == before + 25)
 
 
 @pytest.mark.parametrize("command", ["conf", "report", "stats"])

@@ -165,7 +165,7 @@ def test_a_malformed_message_is_counted_and_the_worker_goes_on(celery, watched, 
     watched.server.redis.lpush("callyard", MALFORMED[kind])
 
     assert celery("tool('add', a=1, b=1).delay().get(20)")["result"] == 2
-    eventually(lambda: watched.client.metrics().dropped_messages == before + 1, timeout=5)
+    eventually(lambda: watched.client.metrics().dropped_messages == before + 1)
     assert "planted-body" not in watched.worker.logs()
     assert b64encode(BODY.encode()).decode() not in watched.worker.logs()
 

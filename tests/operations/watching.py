@@ -1,6 +1,7 @@
 """A Flower, a webhook receiver and a collector of spans, for tests to watch a fleet with."""
 
 import os
+import re
 import sys
 import threading
 from base64 import b64encode
@@ -11,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace import TracerProvider
 from standardwebhooks import Webhook
 
-from tests.rig import Process, eventually, free_port
+from tests.rig import Process, eventually
 
 EVERYDAY = "tests.toolboxes.everyday:tools"
 USER, PASSWORD = "ada", "open-sesame"
@@ -20,15 +21,15 @@ WEBHOOK_SECRET = "whsec_" + b64encode(b"a secret for the tests only").decode()
 
 class Flower(Process):
     def __init__(self, url, folder):
-        self.port = free_port()
-        self.url, self.log_path = f"http://127.0.0.1:{self.port}", folder / f"flower-{self.port}.log"
-        self.http = httpx.Client(base_url=self.url, auth=(USER, PASSWORD), timeout=30, trust_env=False)
-        command = [sys.executable, "-m", "callyard", "flower", "--url", url, "--port", str(self.port)]
+        self.log_path = folder / "flower.log"
+        self.http = httpx.Client(auth=(USER, PASSWORD), timeout=30, trust_env=False)
+        command = [sys.executable, "-m", "callyard", "flower", "--url", url, "--port", "0"]
         self._launch(command, env=os.environ | {"CALLYARD_FLOWER_LOGIN": f"{USER}:{PASSWORD}"})
 
     def wait_ready(self):
         """Until a worker knows that Flower listens, which it learns before it sends a heartbeat."""
-        eventually(lambda: "Flower is at" in self.logs(), timeout=60, what="Flower starts")
+        found = eventually(lambda: re.search(r"Flower is at (\S+) ", self.logs()), timeout=60, what="Flower starts")
+        self.http.base_url = self.url = found[1]
         eventually(lambda: any(len(each["heartbeats"]) > 1 for each in self.workers()), timeout=60)
         return self
 
@@ -68,24 +69,28 @@ class _Handler(BaseHTTPRequestHandler):
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 64
+    allow_reuse_address = False
 
 
 class _Listener:
-    """An HTTP server on loopback, whose `take` gives the status for each POST."""
+    """An HTTP server on loopback, whose `take` gives the status for each POST. It holds its port before it listens."""
 
     def __init__(self):
-        self.port, self._server, self._closing = free_port(), None, threading.Event()
+        self._server = _Server(("127.0.0.1", 0), _Handler, bind_and_activate=False)
+        self._server.owner = self
+        self._server.server_bind()
+        self.port, self._listens, self._closing = self._server.server_port, False, threading.Event()
 
     def listen(self):
-        self._server = _Server(("127.0.0.1", self.port), _Handler)
-        self._server.owner = self
+        self._server.server_activate()
+        self._listens = True
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def close(self):
         self._closing.set()
-        if self._server:
+        if self._listens:
             self._server.shutdown()
-            self._server.server_close()
+        self._server.server_close()
 
 
 class Receiver(_Listener):
