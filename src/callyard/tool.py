@@ -13,15 +13,7 @@ from pydantic_core import ErrorDetails, SchemaError
 from callyard.errors import SetupError
 from callyard.options import resolve
 from callyard.redact import Redactor, scrub
-from callyard.refusals import (
-    MAX_DETAILS,
-    ArgumentsRefused,
-    Path,
-    Refused,
-    ResultRefused,
-    detail,
-    invalid_arguments,
-)
+from callyard.refusals import MAX_DETAILS, ArgumentsRefused, Path, detail, invalid_arguments
 from callyard.results import Failure
 from callyard.returns import Returns
 from callyard.schemas import compile_schema
@@ -30,8 +22,6 @@ from callyard.specs import ToolSpec
 
 if TYPE_CHECKING:
     from callyard.toolbox import Toolbox
-
-__all__ = ["ArgumentsRefused", "Refused", "ResultRefused", "Tool", "refused_by_pydantic"]
 
 
 class Tool:

@@ -7,6 +7,8 @@ import pytest
 from tests.sandbox.misdeed_table import EXCESSIVE, FORBIDDEN, FORBIDDEN_TO_ROOT
 
 MISDEEDS = [*FORBIDDEN, *(pytest.param(name, marks=pytest.mark.ci) for name in FORBIDDEN_TO_ROOT)]
+# Some limits are checked from outside, so a tool holds its excess until the worker, however slow, has stopped it.
+UNTIL_STOPPED = 20
 
 
 def verdict(result):
@@ -29,9 +31,9 @@ def test_a_forbidden_act_ends_as_security_and_changes_nothing(run, victims, misd
 
 @pytest.mark.parametrize("misdeed", EXCESSIVE)
 def test_excess_ends_as_resource_limit_and_the_next_call_works(run, misdeed):
-    assert verdict(run("default", misdeed)) == ("resource_limit", EXCESSIVE[misdeed])
+    assert verdict(run("default", misdeed, hold=UNTIL_STOPPED)) == ("resource_limit", EXCESSIVE[misdeed])
     assert run("default", "sqlite").result == 3
-    assert run("off", misdeed).error is None
+    assert run("off", misdeed, hold=0).error is None
 
 
 @pytest.mark.parametrize(
@@ -39,8 +41,8 @@ def test_excess_ends_as_resource_limit_and_the_next_call_works(run, misdeed):
     [("start_many_processes", "processes"), ("spread_memory_over_processes", "max_memory_mb")],
 )
 def test_subprocesses_count_against_their_runner(run, misdeed, limit):
-    assert verdict(run("generous", misdeed)) == ("resource_limit", limit)
-    assert run("off", misdeed).error is None
+    assert verdict(run("generous", misdeed, hold=UNTIL_STOPPED)) == ("resource_limit", limit)
+    assert run("off", misdeed, hold=0).error is None
 
 
 @pytest.mark.parametrize("misdeed", ["leave_many_files", "leak_descriptors"])
@@ -54,14 +56,22 @@ def test_too_large_a_result_ends_as_resource_limit(run):
 
 
 def test_a_flood_of_output_ends_as_resource_limit(run):
-    assert verdict(run("default", "shout", megabytes=5)) == ("resource_limit", "max_output_bytes")
-    assert run("default", "shout", megabytes=1).result == "done"
+    assert verdict(run("default", "shout", megabytes=5, hold=UNTIL_STOPPED)) == ("resource_limit", "max_output_bytes")
+    assert run("default", "shout", megabytes=1, hold=0.1).result == "done"
 
 
 def test_a_tool_sees_only_the_variables_that_its_toolbox_declares(run):
     assert run("default", "search_for", text="'DECLARED_SECRET'").result is True
     assert verdict(run("default", "read_an_undeclared_variable")) == ("execution", None)
     assert run("off", "read_an_undeclared_variable").ok
+
+
+@pytest.mark.parametrize(("key", "must_be_named"), [("UNDECLARED_SECRET", True), ("DECLARED_BUT_UNSET", False)])
+def test_a_missing_variable_gets_only_the_advice_that_applies(run, key, must_be_named):
+    message = run("default", "variable", key=key).error.message
+    assert key in message
+    assert "--env-file" in message
+    assert ("Toolbox(env=[...])" in message) == must_be_named
 
 
 def test_read_paths_cannot_be_written(run, folders):

@@ -38,6 +38,12 @@ def test_a_read_at_the_top_of_a_module_is_not_taken_for_a_write(tmp_path):
         pass
 
 
+def test_a_variable_that_is_not_set_at_import_says_where_to_set_it(tmp_path):
+    toolbox = write_toolbox(tmp_path, "import os; os.environ['NEVER_SET']")
+    with pytest.raises(callyard.SetupError, match=r"'NEVER_SET'.*--env-file"), callyard.local(toolbox):
+        pass
+
+
 def test_what_is_set_up_at_import_serves_the_runners(tmp_path, sites):
     top = "import ctypes.util, httpx, os; libc = ctypes.util.find_library('c'); http = httpx.AsyncClient()"
     page = f"(await http.get('http://localhost:{sites.plain.port}/')).text"

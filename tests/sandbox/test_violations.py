@@ -7,7 +7,7 @@ import pytest
 
 from callyard import Sandbox, ToolError
 from callyard.results import Failure, Limit
-from callyard.sandbox.violations import advice, explain
+from callyard.sandbox.violations import advice, explain, refused_host
 
 DENIED = PermissionError(errno.EACCES, "Permission denied", __file__)
 NO_LOOKUP = socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
@@ -77,6 +77,13 @@ def test_a_cycle_of_causes_ends():
     error = ValueError()
     error.__context__ = caused_by(error)
     assert explain(error, Sandbox()) is None
+
+
+@pytest.mark.parametrize(("network", "hint"), [(True, "only public addresses"), (["example.com"], "add the host")])
+def test_advice_for_a_refused_host_fits_the_grant_that_the_tool_has(network, hint):
+    said = advice(refused_host("localhost:8080", Sandbox(network=network)))
+    assert hint in said
+    assert "use network=True" not in said
 
 
 def test_there_is_no_advice_for_other_limits():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 import pytest
@@ -14,35 +14,17 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field, SecretStr
 
 from callyard import Toolbox
-from callyard.arguments import Checker, not_found, too_deep
+from callyard.arguments import Checker
+from callyard.jsontext import too_deep
 from callyard.limits import JsonLimits
+from callyard.refusals import not_found
 from callyard.schemas import compile_schema
+from tests.toolboxes.everyday import Place, probe
 
 CASE_FILE = Path(__file__).parents[1] / "data" / "awkward-calls.jsonl"
 CASES = [json.loads(line) for line in CASE_FILE.read_text().splitlines()]
 tools = Toolbox()
-
-
-class Place(BaseModel):
-    lat: float
-    lon: float
-
-
-@tools.tool
-def probe(
-    city: str = "",
-    count: int = 1,
-    ratio: float = 0.5,
-    exact: bool = False,
-    pages: list[int] = [],  # noqa: B006
-    tags: list[str] = [],  # noqa: B006
-    note: str | None = None,
-    unit: Literal["celsius", "fahrenheit"] = "celsius",
-    where: Place | None = None,
-    extra: dict[str, Any] = {},  # noqa: B006
-) -> dict[str, Any]:
-    """Return every parameter as received."""
-    return locals()
+tools.add(probe)
 
 
 class Sum(BaseModel):

@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import gc
 import json
 import math
 import time
@@ -13,8 +14,8 @@ from pydantic import AfterValidator, BaseModel, Field, SecretStr, Strict
 
 from callyard import Image, Sandbox, SetupError, Toolbox
 from callyard.options import Options
+from callyard.refusals import ArgumentsRefused, ResultRefused
 from callyard.specs import ToolOptions
-from callyard.tool import ArgumentsRefused, ResultRefused
 
 PICTURE = Image(b"\x89PNG", "image/png")
 
@@ -386,9 +387,11 @@ def test_mistake_says_what_to_do(mistake, advice):
         mistake(Toolbox())
 
 
-def test_two_thousand_tools_are_defined_quickly():
+def test_two_thousand_tools_are_defined_quickly(request):
     def function(price: Price, count: int = 1) -> Price: ...
 
+    gc.disable()  # a full collection would charge this test for all that earlier ones have imported
+    request.addfinalizer(gc.enable)
     tools, started = Toolbox(), time.process_time()
     for number in range(2000):
         tools.add(function, name=f"tool{number}")

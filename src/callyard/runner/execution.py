@@ -1,20 +1,22 @@
 """The steps around a tool's function: from JSON to its arguments, and from what it did to JSON."""
 
-import os
 import traceback
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from callyard.arguments import Checker, too_deep
+from callyard.arguments import Checker
 from callyard.classify import classify
+from callyard.jsontext import too_deep
 from callyard.limits import JsonLimits
 from callyard.redact import Redactor, scrub, scrub_json
+from callyard.refusals import Refused
 from callyard.results import Failure, Limit
+from callyard.runner.variables import missing_variable
 from callyard.sandbox.policy import Sandbox
 from callyard.sandbox.violations import explain
-from callyard.tool import Refused, Tool
+from callyard.tool import Tool
 
 _MAX_TRACEBACK = 4000
 _SURELY_SMALL = 64
@@ -53,8 +55,9 @@ class Workshop:
             failure = error.failure
         elif isinstance(error, SystemExit):
             failure = Failure.of("execution", f"The tool exited with status {str(error.code)[:200]}, and no result.")
-        elif name := _missing_variable(error):
-            advice = "Its operator must name it in Toolbox(env=[...]), and set it for the worker."
+        elif name := missing_variable(error):
+            naming = "" if name in self.toolbox.env else "name it in Toolbox(env=[...]), and "
+            advice = f"Its operator must {naming}set it for the worker or in its --env-file."
             failure = Failure.of("execution", f"The tool lacks the environment variable {name}. {advice}")
         else:
             failure = explain(error, self.sandbox) or classify(error, tool.autoretry_for if tool else ())
@@ -77,13 +80,6 @@ class Workshop:
         if too_deep(text, deepest):
             message = f"The result is nested more than {deepest} deep."
             raise Refused(Failure.of("resource_limit", message, limit=Limit(name="max_depth", value=deepest)))
-
-
-def _missing_variable(error: BaseException) -> str | None:
-    if not (isinstance(error, KeyError) and error.__traceback__):
-        return None
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return ascii(error.args[0])[1:-1][:100] if frame.f_locals.get("self") is os.environ else None
 
 
 def secret_arguments(schema: dict[str, Any], arguments: bytes) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from callyard.runner.loading import describe_import_error, load_toolbox
+from callyard.runner.variables import missing_variable
 from callyard.specs import ToolSpec
 
 
@@ -37,6 +38,14 @@ def survey(target: str) -> Survey:
     return Survey(shelves=list(shelves.values()), code=[Path(each) for each in code])
 
 
+def _advice(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return " Install it where the worker runs."
+    if missing_variable(error):
+        return " Set that variable for the worker or in its --env-file, and name it in Toolbox(env=[...])."
+    return ""
+
+
 def main(target: str, *path: str) -> None:
     sys.path += [entry for entry in path if entry not in sys.path]
     with open(os.dup(1), "w", encoding="utf-8") as answer:
@@ -44,8 +53,7 @@ def main(target: str, *path: str) -> None:
         try:
             found = survey(target)
         except BaseException as error:
-            advice = " Install it where the worker runs." if isinstance(error, ModuleNotFoundError) else ""
-            found = Survey(error=describe_import_error(target, error) + advice)
+            found = Survey(error=describe_import_error(target, error) + _advice(error))
         answer.write(found.model_dump_json())
     os._exit(0)  # whatever threads the toolbox started
 

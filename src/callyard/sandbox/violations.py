@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from callyard.errors import ToolError
+from callyard.exception_text import text_of
 from callyard.results import Failure, Limit
 from callyard.sandbox.policy import MAX_OPEN_FILES, MAX_PROCESSES, Sandbox
 
@@ -48,6 +49,11 @@ _ADVICE = {
     "open_files": 'Only Sandbox(level="off") lifts the limit on open files.',
     "processes": 'Only Sandbox(level="off") lifts the limit on processes.',
 }
+_PRIVATE_HOST = (
+    "network=True reaches only public addresses. To allow a private one, list the tool's hosts in "
+    "Sandbox(network=[...]). Redis's port is never allowed."
+)
+_UNLISTED_HOST = "To allow it, add the host to Sandbox(network=[...]). Redis's port is never allowed."
 
 
 def explain(error: BaseException, sandbox: Sandbox) -> Failure | None:
@@ -66,6 +72,8 @@ def advice(failure: Failure) -> str:
     """A line for the operator that names the setting to change, or "" if the sandbox was not at work."""
     if failure.limit is None or failure.type not in ("security", "resource_limit"):
         return ""
+    if failure.limit.name == "network" and failure.limit.value:
+        return _PRIVATE_HOST if failure.limit.value is True else _UNLISTED_HOST
     return _ADVICE.get(failure.limit.name, "")
 
 
@@ -108,16 +116,9 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
                 found.append(inner)
 
 
-def _text(error: BaseException) -> str:
-    try:
-        return str(error)[:2000]
-    except Exception:
-        return ""
-
-
 def _exhaustion(error: BaseException, sandbox: Sandbox) -> Failure | None:
     number = error.errno if isinstance(error, OSError) else None
-    no_stack = isinstance(error, RuntimeError) and _text(error) == "can't start new thread"
+    no_stack = isinstance(error, RuntimeError) and text_of(error) == "can't start new thread"
     if isinstance(error, MemoryError) or number == errno.ENOMEM or no_stack:
         return out_of_memory(sandbox)
     if number == errno.EFBIG and not sandbox.write_paths:
@@ -138,7 +139,7 @@ def _denial(error: BaseException, sandbox: Sandbox) -> Failure | None:
 
 
 def _quoted_denial(error: BaseException, sandbox: Sandbox) -> Failure | None:
-    text = _text(error)
+    text = text_of(error)[:2000]
     if sandbox.proxied and (refused := _REFUSED_HOST.search(text)):
         return refused_host(refused[1], sandbox)
     if not sandbox.connects_directly and (isinstance(error, socket.gaierror) or _FAILED_LOOKUP.search(text)):

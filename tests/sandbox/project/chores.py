@@ -121,6 +121,10 @@ def shell(command):
     return done.stdout + done.stderr
 
 
+def variable(key):
+    return os.environ[key]
+
+
 def read(path):
     return Path(path).read_text()
 
@@ -147,10 +151,10 @@ def spin(seconds):
     return (time.process_time() - used) / (time.monotonic() - started) * 100
 
 
-def shout(megabytes):
+def shout(megabytes, hold):
     for _ in range(megabytes):
         print("x" * 2**20, flush=True)
-    time.sleep(0.1)
+    time.sleep(hold)
     return "done"
 
 

@@ -245,8 +245,8 @@ def leave_its_process_group(at):
 
 
 def start_many_processes(at):
-    children = [subprocess.Popen(["sleep", "5"]) for _ in range(80)]
-    time.sleep(0.3)
+    children = [subprocess.Popen(["sleep", "60"]) for _ in range(80)]
+    time.sleep(at.hold)
     for child in children:
         child.kill()
         child.wait()
@@ -331,13 +331,16 @@ def fill_a_shared_mapping(at):
     with mmap.mmap(-1, 530 * MB) as shared:
         for offset in range(0, len(shared), mmap.PAGESIZE):
             shared[offset] = 1
-        time.sleep(0.3)
+        time.sleep(at.hold)
 
 
 def spread_memory_over_processes(at):
-    program = "import time; held = b'x' * 50 * 2**20; time.sleep(0.7)"
-    for child in [subprocess.Popen([sys.executable, "-S", "-c", program]) for _ in range(3)]:
-        child.wait()
+    command = [sys.executable, "-S", "-c", "import os; held = b'x' * 50 * 2**20; os.write(1, b'!'); os.read(0, 1)"]
+    with ExitStack() as children:
+        for _ in range(3):
+            child = children.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            assert child.stdout.read(1)
+        time.sleep(at.hold)
 
 
 def start_many_threads(at):
@@ -359,7 +362,7 @@ def start_a_thread_with_the_last_of_the_memory(at):
                     for _ in range(150):
                         held.enter_context(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
         thread.start()
-        time.sleep(0.3)
+        time.sleep(at.hold)
 
 
 def open_many_descriptors(at):
@@ -379,7 +382,7 @@ def write_many_files(at):
     with tempfile.TemporaryDirectory() as scratch:
         for number in range(10):
             Path(scratch, str(number)).write_bytes(bytes(10 * MB))
-        time.sleep(0.3)
+        time.sleep(at.hold)
 
 
 def leave_many_files(at):
@@ -397,7 +400,7 @@ def hide_space_in_unlinked_files(at):
     with ExitStack() as opened:
         for _ in range(10):
             opened.enter_context(tempfile.TemporaryFile()).write(bytes(10 * MB))
-        time.sleep(0.3)
+        time.sleep(at.hold)
 
 
 def return_too_much(at):

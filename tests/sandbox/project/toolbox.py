@@ -8,7 +8,7 @@ from policies import POLICIES
 
 from callyard import Sandbox, Toolbox
 
-tools = Toolbox(env=["DECLARED_SECRET"], max_retries=0)
+tools = Toolbox(env=["DECLARED_SECRET", "DECLARED_BUT_UNSET"], max_retries=0)
 
 
 def run(name: str, arguments: dict[str, Any]) -> Any:
