@@ -15,15 +15,16 @@ from tests.rig import eventually
 pytestmark = [pytest.mark.ci, pytest.mark.timeout(900)]
 
 TOOLBOX = """
-import time
+import os, time
 from callyard import Toolbox
 
 tools = Toolbox()
 
 @tools.tool
-def greet(name: str, pause: float = 0) -> str:
+def greet(name: str, gate: str) -> str:
     print("greeting", flush=True)
-    time.sleep(pause)
+    while not os.path.exists(gate):
+        time.sleep(0.02)
     return f"Hello, {name}"
 """
 
@@ -88,17 +89,18 @@ def test_wheel_holds_only_the_library(wheel):
     assert {"callyard/py.typed", "callyard/store/lua/submit.lua"} <= set(names)
 
 
-def test_own_toolbox_runs_and_no_process_is_left(start_call):
-    with start_call(name="world", pause=2) as call:
+def test_own_toolbox_runs_and_no_process_is_left(start_call, tmp_path):
+    with start_call(name="world", gate=str(tmp_path / "go")) as call:
         processes = family_once_greeting(call)
+        (tmp_path / "go").touch()
         assert json.loads(call.stdout.read())["result"] == "Hello, world"
     assert call.returncode == 0
     eventually(lambda: all_ended(processes))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name)
-def test_no_process_is_left_after_an_interruption(start_call, number):
-    with start_call(name="world", pause=29) as call:
+def test_no_process_is_left_after_an_interruption(start_call, tmp_path, number):
+    with start_call(name="world", gate=str(tmp_path / "never")) as call:
         processes = family_once_greeting(call)
         call.send_signal(number)
         assert call.wait(20) != 0
