@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -16,6 +17,7 @@ class Relay:
         self._resumed = threading.Event()
         self.stalled = threading.Event()
         self.is_down = False
+        self.bytes_a_second = float("inf")  # of replies
         threading.Thread(target=self._accept, daemon=True).start()
 
     def stall_replies(self, script=None):
@@ -77,9 +79,10 @@ class Relay:
 
     def _pass_replies(self, far, near, stalled):
         with suppress(OSError):
-            while data := far.recv(2**18):
+            while data := far.recv(2**16):
                 if stalled.is_set():
                     self._resumed.wait()
+                time.sleep(len(data) / self.bytes_a_second)
                 near.sendall(data)
         _hang_up(near)
 

@@ -8,6 +8,7 @@ import pytest
 
 from callyard import Unavailable, UnknownCall
 from callyard.store import keys, scripts
+from callyard.store.link import SILENCE
 from tests.faults.yard import PATIENT_LEASE, is_alive
 from tests.ledger.inspection import problems
 from tests.rig import eventually
@@ -185,6 +186,26 @@ def test_a_connection_that_falls_silent_is_replaced(yard):
     assert yard.final(client.submit("pay", {"tag": "a"}).id).ok
     assert relay.stalled.is_set()
     assert len(yard.effects.starts()) == 1
+
+
+@pytest.mark.parametrize("seconds", [0.6, pytest.param(SILENCE + 1, marks=pytest.mark.ci)])
+def test_long_arguments_that_are_slow_to_arrive_are_waited_for(yard, seconds):
+    relay = yard.relay()
+    yard.worker(url=relay.url, lease=PATIENT_LEASE)
+    relay.bytes_a_second = 2**20 / seconds
+    id = yard.client.submit("fail", {"tag": "a", "ballast": "x" * 2**20}).id
+
+    assert yard.final(id).error.type == "execution"
+    assert [each.event for each in yard.client.audit(id)] == ["queued", "running", "error"]
+
+
+def test_a_call_whose_arguments_were_deleted_ends(yard):
+    yard.worker().close()
+    id = yard.client.submit("fail", {"tag": "a", "ballast": "x" * 1000}).id
+    assert yard.server.redis.delete(keys.ARGUMENTS + id)
+    yard.worker()
+
+    assert "arguments of this call could not be read" in yard.final(id).error.message
 
 
 @pytest.mark.ci

@@ -7,7 +7,7 @@ import pytest
 from callyard.store import keys
 from callyard.store.ledger import Submitted
 from callyard.store.records import Record
-from callyard.store.scripts import LONG_TEXT
+from callyard.store.scripts import LONG_TEXT, OFFER_BYTES
 from tests.ledger.inspection import problems
 from tests.ledger.puppets import report, want
 
@@ -61,3 +61,13 @@ def test_a_text_is_sent_again_with_its_script(puppets, trouble):
     assert Submitted.of(puppets.submit(Record("a", "plain"), arguments=FIRST)).refused == []
     assert puppets.redis.get(keys.ARGUMENTS + "a").decode() == FIRST
     assert problems(puppets.redis) == []
+
+
+def test_long_arguments_use_up_an_offer_sooner(puppets):
+    puppets.listen("w")
+    puppets.beat("w")
+    puppets.exchange("w", wants=[want("plain", 10)])
+    for id in "abcd":
+        puppets.submit(Record(id, "plain", size=3 * OFFER_BYTES), arguments=FIRST)
+
+    assert [call.id for call in puppets.handed_over()] == ["a", "b"]

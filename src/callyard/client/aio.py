@@ -205,8 +205,10 @@ class AsyncClient:
         """Let the ledger forget final results, keys included. Failures stay while there is space for them."""
         session = self._sessions.here()
         for result in results:
-            if result.final:
-                session.releases.add(result.id, drop=result.ok, size=0)
+            if result.ok:
+                session.releases.drop(result.id, may_be_large=True)
+            elif result.final:
+                session.releases.mark_read(result.id, size=0)
 
     async def batch(
         self,

@@ -4,12 +4,11 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from callyard.client.gate import as_datetime
 from callyard.client.scope import Scope
 from callyard.results import Failure
 from callyard.store import keys
 from callyard.store.ledger import Ledger
-from callyard.store.records import Record
+from callyard.store.records import Record, as_datetime
 
 _PAGE = 500
 

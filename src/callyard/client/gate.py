@@ -5,7 +5,6 @@ import concurrent.futures
 import inspect
 import threading
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 import msgspec
 
@@ -13,13 +12,9 @@ from callyard.approvals import Answer, Approval, Approver, Decision, Permission
 from callyard.client.session import Session, Waiter
 from callyard.results import Failure
 from callyard.store import keys
-from callyard.store.records import MICROSECONDS, Record
+from callyard.store.records import Record, as_datetime
 
 _MAX_REASON = 2000
-
-
-def as_datetime(microseconds: int) -> datetime:
-    return datetime.fromtimestamp(microseconds / MICROSECONDS, UTC)
 
 
 def permission_name(tool: str, caller: str | None) -> str:

@@ -29,17 +29,17 @@ class Releases:
         if record.digest or record.steps:
             return
         if drop and not record.error:
-            (self._dropped_large if record.large else self._dropped).append(record.id)
-            self._send_in_time()
+            self.drop(record.id, may_be_large=record.large)
         else:
-            self.add(record.id, False, _bytes_kept(record))
+            self.mark_read(record.id, _bytes_kept(record))
 
-    def add(self, id: str, drop: bool, size: int) -> None:
-        if drop:
-            self._dropped_large.append(id)
-        else:
-            self._read.append(id)
-            self._read_bytes += RECORD_BYTES + size
+    def drop(self, id: str, *, may_be_large: bool) -> None:
+        (self._dropped_large if may_be_large else self._dropped).append(id)
+        self._send_in_time()
+
+    def mark_read(self, id: str, size: int) -> None:
+        self._read.append(id)
+        self._read_bytes += RECORD_BYTES + size
         if size > SEND_BYTES:
             self.send()
         else:

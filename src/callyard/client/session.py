@@ -67,7 +67,7 @@ class Session:
         self.loop = asyncio.get_running_loop()
         self.ledger = Ledger(settings, settings.unavailable_after)
         self.catalog = Catalog(self.ledger, toolbox, settings.json_limits)
-        self.ids = Ids()
+        self.ids = Ids(self.loop)
         self.releases = Releases(self.ledger, self.spawn)
         self.asking = asyncio.Lock()  # a person answers one question at a time
         self._inbox = new_id()[:12]
@@ -146,7 +146,6 @@ class Session:
 
     def send(self) -> None:
         waiters, self._unsent, self._unsent_bytes = self._unsent, [], 0
-        self.ids.forget()
         if drafts := [waiter.draft for waiter in waiters if waiter.draft]:
             reply = self.ledger.submit([record for record, _ in drafts], [text for _, text in drafts])
             reply.add_done_callback(partial(self._on_submitted, waiters))

@@ -152,14 +152,6 @@ class Frames(Generic[T]):
         return messages
 
 
-def reuse_buffers(most: int) -> None:
-    """Have freed buffers of up to `most` bytes kept for the next message, which spares it thousands of page faults.
-
-    glibc does so once it has freed a block of that size, up to 32 MiB: see M_MMAP_THRESHOLD in mallopt(3).
-    """
-    bytes(most)
-
-
 def receive_one(channel: socket.socket, kind: Any) -> tuple[Any, list[int]]:
     """One message and its descriptors from a blocking socket. Raises EOFError once the other end has gone."""
     head, descriptors, _, _ = socket.recv_fds(channel, 4, 3)

@@ -15,6 +15,7 @@ from callyard.store import keys
 from callyard.store.ledger import Ledger
 from callyard.store.link import Subscription
 from callyard.store.records import MICROSECONDS, Outcome, Record, Want, decode_records
+from callyard.store.scripts import OFFER_BYTES
 
 BEATS_A_LEASE = 8
 _MAX_WANTS = 32
@@ -35,7 +36,7 @@ class Dispatcher:
         self._sequence = self._beat_at = 0
         self._hot: dict[str, None] = {}  # tools that may have ready calls, in the order of their next turn
         self._rung: set[str] = set()
-        self._offered: dict[str, int] = {}  # tools that the ledger may hand over unasked: calls until half are used
+        self._offered: dict[str, int] = {}  # tools that the ledger may hand over unasked: places until half are used
         self._throttled: dict[str, asyncio.TimerHandle] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = float("inf")
@@ -99,7 +100,7 @@ class Dispatcher:
         """Calls that were handed over unasked."""
         self._take(calls)
         for call in calls:
-            self._offered[call.tool] = left = self._offered.get(call.tool, 0) - 1
+            self._offered[call.tool] = left = self._offered.get(call.tool, 0) - 1 - call.size // OFFER_BYTES
             if left <= 0:
                 self._hot[call.tool] = None  # the next exchange renews the offer
         if len(self.reports.jobs) == 1 and (job := self.reports.jobs.get(calls[0].id)):

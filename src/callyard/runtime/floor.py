@@ -90,8 +90,9 @@ class Floor:
         for job, text in zip(jobs, arguments, strict=True):
             if text:
                 job.arguments, job.since = text, now
-            elif self.reports.jobs.get(job.record.id) is job:
-                self.stop(job.record.id)
+            elif job in job.crew.waiting:
+                job.crew.waiting.remove(job)
+                self.reports.lost(job, "The arguments of this call could not be read from Redis.")
         for crew in {job.crew for job in jobs}:
             crew.dispatch()
 

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from callyard.runner.wire import reuse_buffers
+from callyard.runner.buffers import reuse_buffers
 from callyard.runtime.engine import Brief, Engine
 from callyard.runtime.logs import always, fields, start_logging
 from callyard.settings import Settings

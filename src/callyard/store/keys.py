@@ -7,7 +7,7 @@ FORMAT = 1
 
 # key                               type    holds                                      ends
 VERSION = "callyard:format"  #      string  FORMAT                                     never
-TOTALS = "callyard:totals"  #       hash    depth, running, peak, catalog, byte counts never
+TOTALS = "callyard:totals"  #       hash    the fleet's counts; the catalog's version  never
 CATALOG = "callyard:catalog"  #     hash    tool: its spec as JSON                     `tools --forget`
 GATED = "callyard:gated"  #         set     tools that need approval                   with the spec
 STATS = "callyard:stats:"  #        hash    a tool's counts, sums and histograms       with the spec

@@ -20,7 +20,7 @@ from callyard.store.address import CONNECT_TIMEOUT, Address
 pack_command: Callable[[Any], bytes] = hiredis.pack_command  # its stub allows only one argument
 
 FIRST_CONTACT = 5.0
-SILENCE = 4.0  # seconds without a reply, and one more for each MiB sent, before a connection counts as dead
+SILENCE = 4.0  # seconds without a byte, and one more for each MiB sent, before a connection counts as dead
 RETRY_PAUSE = 0.1
 # No script yet, no longer the master, not yet loaded, a long script, too few replicas, a disk that takes no writes.
 _PASSING = ("NOSCRIPT ", "READONLY ", "MASTERDOWN ", "LOADING ", "BUSY ", "NOREPLICAS ", "MISCONF ")
@@ -52,7 +52,7 @@ class _Replies(asyncio.Protocol):
                 self.end(str(reply))
             else:
                 replies.append(reply)
-        if replies:
+        if replies or not self.ended.done():  # part of a long reply is a sign of life too
             self._on_replies(replies)
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -61,6 +61,12 @@ class _Replies(asyncio.Protocol):
     def end(self, reason: str) -> None:
         if not self.ended.done():
             self.ended.set_result(reason)
+
+
+def _write(transport: asyncio.WriteTransport, pieces: list[bytes]) -> None:
+    # asyncio's `writelines` would leave a writer registered on the closed descriptor, and so on its next user.
+    if not transport.is_closing():
+        transport.writelines(pieces)
 
 
 class Link:
@@ -97,8 +103,8 @@ class Link:
         self._pending.append((pieces, reply, time.monotonic(), preparations))
         if self._transport is None:
             self.open()
-        elif not self._transport.is_closing():
-            self._transport.writelines(pieces)
+        else:
+            _write(self._transport, pieces)
         if self._watch is None:
             self._watch = self._loop.call_later(0.25, self._check)
         return reply
@@ -152,7 +158,7 @@ class Link:
             self._pending = deque(each for each in self._pending if not each[1].done())
             self._skipped = 0
             for pieces, *_ in self._pending:
-                transport.writelines(pieces)
+                _write(transport, pieces)
             self._transport, self._heard, self._has_connected = transport, time.monotonic(), True
             self._trouble = "no reply"
             raise ConnectionError(await self._replies.ended)

@@ -1,5 +1,6 @@
 """What the ledger stores about a call, and what workers exchange with it."""
 
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
@@ -20,6 +21,10 @@ The last three may be UNMEASURED, or -2 - n for an amount n that the calls in a 
 
 def micros(seconds: float) -> int:
     return round(seconds * MICROSECONDS)
+
+
+def as_datetime(microseconds: int) -> datetime:
+    return datetime.fromtimestamp(microseconds / MICROSECONDS, UTC)
 
 
 class FailedAttempt(msgspec.Struct, omit_defaults=True):

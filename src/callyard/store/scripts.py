@@ -10,7 +10,7 @@ from callyard.states import TRANSITIONS
 from callyard.store import keys
 
 LONG_TEXT = 16_384  # a longer one is kept from Lua, and a longer result has a key of its own
-PARCEL_BYTES = 4 * 2**20
+OFFER_BYTES = 32_768  # a call takes one place of an offer, and one more for each of these in its arguments
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Script:
 def _constants() -> dict[str, str]:
     legal = "".join(f" {old}>{new} " for old, news in TRANSITIONS.items() for new in news)
     values = {**vars(keys), "MAX_LOSSES": MAX_LOSSES, "UNKNOWN_OUTCOME": UNKNOWN_OUTCOME, "TRANSITIONS": legal}
-    values |= {"LONG_TEXT": LONG_TEXT, "PARCEL_BYTES": PARCEL_BYTES}
+    values |= {"LONG_TEXT": LONG_TEXT, "OFFER_BYTES": OFFER_BYTES}
     return {name: repr(value) for name, value in values.items() if name.isupper()}
 
 

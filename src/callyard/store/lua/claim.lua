@@ -2,7 +2,7 @@
 local CATCH_UP = 25000  -- how late a rate-limited claim may be and still get the starts that it missed
 local MOST_LANES = 1000
 local parcel, holds = {}, {}
-local bytes_left, looks_left = $PARCEL_BYTES, 4000  -- these bound a worker's fetch, and this script's time
+local bytes_left, looks_left = 4 * 2 ^ 20, 4000  -- these bound what the worker then fetches, and this script's time
 
 local function next_start(slot)
   return max(tonumber(run('GET', $RATE .. slot)) or now, now - CATCH_UP)

@@ -12,10 +12,10 @@ end
 
 -- While a worker keeps up, calls with nobody ahead of them go straight to it, which saves its claim.
 -- Should the message be lost, the worker's next beat shows it the calls, and it hands them back.
-local function hand_over(lane)
+local function hand_over(lane, places)
   local offers, ids = $OFFERS .. lane.tool, lane.back
   local worker, room = unpack(run('HRANDFIELD', offers, '1', 'WITHVALUES'))
-  if not worker or room - #ids < 0 or run('EXISTS', $READY .. lane.tool) == 1 then return end
+  if not worker or room - places < 0 or run('EXISTS', $READY .. lane.tool) == 1 then return end
   if run('PUBSUB', 'NUMSUB', $BELL .. worker)[2] == 0 then
     run('HDEL', offers, worker)
     return
@@ -27,16 +27,17 @@ local function hand_over(lane)
     move(call, 'running', worker)
   end
   bulk('SADD', $HELD .. worker, ids)
-  if run('HINCRBY', offers, worker, -#ids) == 0 then run('HDEL', offers, worker) end
+  if run('HINCRBY', offers, worker, -places) == 0 then run('HDEL', offers, worker) end
   lanes, latest = {}, nil
   return worker, parcel
 end
 
 local state = run('HMGET', $TOTALS, 'depth', 'catalog')
-local incoming, names, bytes = request.calls, {}, 0
+local incoming, names, bytes, extra_places = request.calls, {}, 0, 0
 for index = 1, #incoming do
-  names[index] = incoming[index].id
-  bytes = bytes + (incoming[index].size or 0) + 600
+  local size = incoming[index].size or 0
+  names[index], bytes = incoming[index].id, bytes + size + 600
+  if size >= $OFFER_BYTES then extra_places = extra_places + floor(size / $OFFER_BYTES) end
 end
 load_all(names)
 
@@ -74,7 +75,7 @@ end
 -- Among several lanes, priority and fair turns decide, and those are the claim's to apply.
 local key, lane = next(lanes)
 local worker, parcel
-if key and not next(lanes, key) and (bytes <= $PARCEL_BYTES or #lane.back == 1) then worker, parcel = hand_over(lane) end
+if key and not next(lanes, key) then worker, parcel = hand_over(lane, #lane.back + extra_places) end
 commit()
 drop_unused_staged()
 if worker then run('PUBLISH', $BELL .. worker, pack_all(parcel)) end
