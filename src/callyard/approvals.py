@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -56,15 +57,21 @@ def printable(text: str) -> str:
 
 def terminal_approver(call: Approval) -> Decision:
     """Ask at the terminal. Anything but a clear yes is a denial."""
+    return ask_at_terminal(call) or Decision("deny")
+
+
+def ask_at_terminal(call: Approval) -> Decision | None:
+    """None if the input ended before there was an answer."""
     arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
     who = repr(call.caller) if call.caller else "The agent"
     print(printable(f"{who} wants to run {call.tool} with {arguments}"))
-    try:
+    decision = None
+    with suppress(EOFError):
         answer = input("Allow? [y]es, [a]lways, or [n]o: ").strip().lower()
         if answer in ("y", "yes"):
             return Decision("allow")
         if answer in ("a", "always"):
             return Decision("always")
-        return Decision("deny", input("Reason (optional): ").strip() or None)
-    except EOFError:
-        return Decision("deny")
+        decision = Decision("deny")
+        decision = Decision("deny", input("Reason (optional): ").strip() or None)
+    return decision

@@ -7,11 +7,9 @@ from callyard.conversion import WHOLE_FLOAT, Conversion
 from callyard.jsontext import Unreadable, decode_checked, encode, from_python, from_text, nested_too_deeply, within
 from callyard.limits import JsonLimits
 from callyard.misfits import NOUNS, misfits
-from callyard.refusals import invalid_arguments, not_found
+from callyard.refusals import invalid_arguments
 from callyard.results import Detail, Failure, Limit
 from callyard.schemas import Document, compile_schema, type_of
-
-__all__ = ["Checker", "Validation", "not_found"]
 
 
 @dataclass(slots=True)

@@ -46,7 +46,7 @@ def find_server() -> str:
 
 
 @contextmanager
-def _tied(command: Sequence[str], stdout: int | None = None) -> Iterator[subprocess.Popen[bytes]]:
+def tied(command: Sequence[str], stdout: int | None = None) -> Iterator[subprocess.Popen[bytes]]:
     """A process that stops when its standard input stirs. It has its own session, so Ctrl-C stops things in order."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout, bufsize=0, start_new_session=True) as process:
         try:
@@ -69,7 +69,7 @@ def server(data: StrPath | None = None) -> Iterator[str]:
         options = ["--port", "0", "--unixsocket", path, "--unixsocketperm", "600", "--save", "", "--dir", folder]
         log = stack.enter_context(tempfile.TemporaryFile())
         command = ["/bin/sh", "-c", _KEEPER, "sh", folder, program, *options, *storage]
-        keeper = stack.enter_context(_tied(command, stdout=log.fileno()))
+        keeper = stack.enter_context(tied(command, stdout=log.fileno()))
         while not _listens(path):
             if keeper.poll() is not None:
                 log.seek(0)
@@ -130,7 +130,7 @@ def worker(
     command += [f"--path={os.path.abspath(entry)}" for entry in sys.path]
     command += [f"--sandbox={sandbox}"] if sandbox else []
     command += [f"--env-file={os.fspath(env_file)}"] if env_file else []
-    with _tied([*command, "--", *(os.fspath(each) for each in toolboxes)], stdout=subprocess.PIPE) as process:
+    with tied([*command, "--", *(os.fspath(each) for each in toolboxes)], stdout=subprocess.PIPE) as process:
         assert process.stdout
         line = process.stdout.readline()
         if error := json.loads(line) if line else "The worker did not start. Its reason is on standard error.":

@@ -25,9 +25,10 @@ def test_call_gives_a_structured_result(client):
 
 
 def test_result_can_be_polled_and_awaited_from_another_client(client):
-    submitted = client.submit("sleep", {"seconds": 0.5})
-    assert submitted.status == "queued"
     with Client(client.url) as other:
+        other.tools()
+        submitted = client.submit("sleep", {"seconds": 1})
+        assert submitted.status == "queued"
         assert other.wait(submitted.id, timeout=0.01).status in ("queued", "running")
         final = other.wait(submitted.id)
     assert final.ok

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from callyard import AsyncClient
+from callyard import AsyncClient, Client
 from tests.rig import eventually
 
 
@@ -45,3 +45,13 @@ def test_cancelling_the_awaiting_task_cancels_a_call_without_a_key(fleet, key, e
             return await client.wait(id)
 
     assert asyncio.run(main()).status == ends_as
+
+
+def test_a_timeout_says_when_no_worker_took_the_call(rig):
+    url = rig.server().url
+    rig.worker(url, "tests.toolboxes.everyday:tools").close()
+    with Client(url) as client:
+        error = client.call("add", {"a": 1, "b": 2}, timeout=0.1).error
+
+    assert (error.type, error.cause) == ("cancelled", "timeout")
+    assert "No worker had taken it" in error.message

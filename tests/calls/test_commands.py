@@ -98,11 +98,14 @@ def test_commands_follow_a_call_through_approval_failure_and_retry(fleet):
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     (parked,) = run("call", "refund", '{"order_id": "A", "amount": 1}', "--no-wait", "--caller", "shell")
+    unanswered = callyard("approvals", "--ask", "--caller", "shell", "--url", fleet.server.url, input="")
+    assert (unanswered.returncode, "still wait" in unanswered.stderr) == (2, True)
     assert [call["id"] for call in run("approvals", "--caller", "shell")] == [parked["id"]]
     run("approvals", "--deny", parked["id"], "--reason", "no")
     assert run("result", parked["id"], status=1)[0]["error"]["type"] == "denied"
     assert parked["id"] in [call["id"] for call in run("failed", "--tool", "refund")]
-    assert parked["id"] not in str(run("retry", "--tool", "echo", "--type", "nothing"))
+    assert parked["id"] not in str(run("retry", "--tool", "echo", "--type", "denied"))
+    assert run("failed", "--type", "nothing", status=2) == []
     (again,) = run("retry", parked["id"])
     run("approvals", "--approve", again["id"], "--always")
     assert run("result", again["id"], "--wait")[0]["result"] == "refunded 1 on A"

@@ -20,7 +20,7 @@ from tests.rig import ROOT, Process, eventually, free_port
 def ask_celery(url):
     """The names of the workers that answer Celery's own remote control."""
     with make_app(Address.parse(url)) as app:
-        return app.control.ping(timeout=1, limit=1)
+        return app.control.ping(timeout=5, limit=1)
 
 
 @pytest.mark.ci

@@ -49,3 +49,8 @@ def test_a_cpu_share_is_held_within_five_points(run):
 def test_a_cpu_share_is_not_passed(run):
     # A worker that is kept from its core near the end of a spin collects the debt only after the measurement.
     assert any(run("strict", "spin", seconds=1).result < 60 for _ in range(3))
+
+
+def test_freed_buffers_do_not_count_against_the_memory_limit(run):
+    result = run("strict", "large_buffers")
+    assert (result.error, result.result) == (None, 308)

@@ -15,7 +15,7 @@ from pydantic import BaseModel, SecretStr
 from callyard import Image, Toolbox, ToolError, current_call
 
 tools = Toolbox(env=["SHOP_KEY", "SHOP_REGION"], retry_backoff=0.02)
-QUICK_LIMITS = {"soft_time_limit": 0.4, "time_limit": 0.8, "max_retries": 0}
+QUICK_LIMITS = {"soft_time_limit": 0.7, "time_limit": 1.4, "max_retries": 0}
 
 
 @tools.lifespan

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from callyard import providers
-from callyard.adapters.extras import needing
 from callyard.adapters.remote import RemoteTool, Reply, remote_tools
 from callyard.approvals import Approval, Decision, terminal_approver
 from callyard.client.aio import AsyncClient
 from callyard.client.plain import Client
+from callyard.extras import needing
 
 with needing("crewai"):
     from crewai.events.event_listener import event_listener

@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, ValidationError
 
-from callyard.adapters.extras import needing
 from callyard.adapters.remote import RemoteTool
 from callyard.client.aio import AsyncClient
 from callyard.errors import UnknownCall
+from callyard.extras import needing
 from callyard.results import Result
 
 with needing("langchain"):

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import Field
 
 from callyard import providers
-from callyard.adapters.extras import needing
 from callyard.adapters.remote import RemoteTool, Reply, remote_tools
 from callyard.client.aio import AsyncClient
 from callyard.client.plain import Client
+from callyard.extras import needing
 from callyard.results import Result
 
 with needing("langchain"):

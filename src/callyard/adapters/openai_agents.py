@@ -3,10 +3,10 @@
 from typing import Any
 
 from callyard import providers
-from callyard.adapters.extras import needing
 from callyard.adapters.remote import RemoteTool, Reply, remote_tools
 from callyard.client.aio import AsyncClient
 from callyard.client.plain import Client
+from callyard.extras import needing
 
 with needing("openai-agents"):
     from agents import FunctionTool, RunContextWrapper, Tool, ToolOutputImage, ToolOutputText

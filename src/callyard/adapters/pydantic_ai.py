@@ -4,10 +4,10 @@ import base64
 from typing import Any
 
 from callyard import providers
-from callyard.adapters.extras import needing
 from callyard.adapters.remote import RemoteTool, remote_tools
 from callyard.client.aio import AsyncClient
 from callyard.client.plain import Client
+from callyard.extras import needing
 
 with needing("pydantic-ai"):
     from pydantic_ai import ApprovalRequired, BinaryContent, ModelResponse, RunContext, Tool, ToolFailed

@@ -62,10 +62,12 @@ def _row(call: "Approval") -> tuple[object, ...]:
 
 
 def _ask_each(client: "Client") -> None:
-    from callyard.approvals import terminal_approver
+    from callyard.approvals import ask_at_terminal
 
     for call in client.approvals():
-        decision = terminal_approver(call)
+        decision = ask_at_terminal(call)
+        if decision is None:
+            raise click.UsageError("The input ended, so the remaining calls still wait. --ask needs a terminal.")
         if decision.answer == "deny":
             client.deny(call.id, decision.reason, by=_user())
         else:

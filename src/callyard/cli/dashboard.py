@@ -11,9 +11,9 @@ from importlib.util import find_spec
 
 import click
 
-from callyard.adapters.extras import needing
 from callyard.cli.connecting import env_file_option, read_env_file, url_option
 from callyard.errors import SetupError
+from callyard.extras import needing
 
 
 @click.command()
@@ -61,12 +61,12 @@ def _follow_stdin() -> None:
 @contextmanager
 def flower_beside(url: str, env_file: str | None) -> Iterator[None]:
     """Keep a Flower running, if it is installed. Its failure is not ours."""
-    from callyard.embedded import _tied
+    from callyard.embedded import tied
 
     if not find_spec("flower"):
         yield
         return
     env_file = env_file or (".env" if os.path.isfile(".env") else None)
     command = [sys.executable, "-P", "-m", "callyard", "flower", "--tied", "--url", url]
-    with _tied([*command, *([f"--env-file={env_file}"] if env_file else [])]):
+    with tied([*command, *([f"--env-file={env_file}"] if env_file else [])]):
         yield

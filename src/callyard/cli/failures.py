@@ -1,19 +1,21 @@
 """Commands about failed calls."""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import click
 
 from callyard.cli.connecting import connect, url_option
 from callyard.cli.printing import show, show_results
-from callyard.errors import CallyardError, Overloaded, Unavailable
+from callyard.errors import CallyardError, ErrorType, Overloaded, Unavailable
 
 if TYPE_CHECKING:
     from callyard.client.failures import FailedCall
 
 _tool_option = click.option("--tool", help="Only this tool's.")
-_type_option = click.option("--type", help="Only those with this error type.")
+_type_option = click.option(
+    "--type", type=click.Choice(get_args(ErrorType)), metavar="TYPE", help="Only those with this error type."
+)
 _limit_option = click.option("--limit", default=100, show_default=True, type=click.IntRange(min=1), help="At most.")
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from callyard.adapters.extras import needing
 from callyard.cli.connecting import F, caller_option, connect, server_options
 from callyard.errors import SetupError
+from callyard.extras import needing
 
 if TYPE_CHECKING:
     from callyard.client.aio import AsyncClient

@@ -10,7 +10,7 @@ import msgspec
 
 from callyard import providers
 from callyard.approvals import Approval, Approver, Decision, Permission
-from callyard.arguments import Validation, not_found
+from callyard.arguments import Validation
 from callyard.batches import Mode, Step, plan
 from callyard.client import batch, failures, gate, turn
 from callyard.client.batch import AsyncBatch
@@ -21,6 +21,7 @@ from callyard.client.session import OnChange, Session, Waiter, unknown_call
 from callyard.client.sessions import Sessions
 from callyard.client.window import DEFAULT_SIZE, Window
 from callyard.errors import CallyardError, SetupError
+from callyard.refusals import not_found
 from callyard.results import Detail, Failure, Limit, Result
 from callyard.settings import load_settings
 from callyard.specs import ToolSpec

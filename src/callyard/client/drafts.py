@@ -5,11 +5,11 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from callyard.arguments import Validation, not_found
+from callyard.arguments import Validation
 from callyard.client.catalog import Catalog, Entry
 from callyard.client.ids import Ids, new_id
 from callyard.client.scope import Scope
-from callyard.refusals import Refused
+from callyard.refusals import Refused, not_found
 from callyard.results import Failure
 from callyard.store.records import Record, micros
 from callyard.tracing import current_traceparent

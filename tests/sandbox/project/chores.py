@@ -236,3 +236,9 @@ def process_pool(method):
 
     with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
         return list(pool.map(abs, [-1, -2]))
+
+
+def large_buffers():
+    """Never more than 310 MB at once, if what is freed goes back to the system."""
+    last = [bytearray(8 * 2**20) for _ in range(30)][-1]
+    return (len(last) + len(bytes(300 * 2**20))) // 2**20

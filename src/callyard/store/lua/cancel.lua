@@ -13,6 +13,9 @@ for _, id in ipairs(request.ids) do
       fail_unknown(call, failure.message, failure.cause)
     else
       local caveat = running and call.once and ' ' .. $UNKNOWN_OUTCOME or ''
+      if failure.cause and call.status == 'queued' and not (call.attempt or call.timer) then
+        caveat = ' No worker had taken it, so the service may be down or overloaded.'
+      end
       fail(call, {type = 'cancelled', message = failure.message .. caveat, cause = failure.cause, limit = failure.limit})
     end
   end
