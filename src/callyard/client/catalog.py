@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from callyard.arguments import Checker
@@ -15,10 +16,14 @@ if TYPE_CHECKING:
     from callyard.toolbox import Toolbox
 
 
-@dataclass(slots=True)
+@dataclass
 class Entry:
     spec: ToolSpec
-    checker: Checker
+    limits: JsonLimits
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(self.spec.name, self.spec.parameters, self.limits)
 
 
 class Catalog:
@@ -69,5 +74,5 @@ class Catalog:
             if self._aliased is None:
                 self._aliased = {alias: name for name, alias in aliases(self.names()).items() if alias != name}
             return self.find(self._aliased[name]) if name in self._aliased else None
-        entry = self._entries[name] = Entry(spec, Checker(name, spec.parameters, self._limits))
+        entry = self._entries[name] = Entry(spec, self._limits)
         return entry
