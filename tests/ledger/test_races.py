@@ -5,7 +5,7 @@ import pytest
 
 from callyard.results import Failure
 from callyard.store import keys
-from callyard.store.records import Record
+from callyard.store.records import Record, Want
 from tests.ledger.inspection import problems
 from tests.ledger.puppets import report, want
 from tests.rig import eventually
@@ -68,3 +68,13 @@ def test_a_beat_that_was_overtaken_cannot_reopen_an_old_exchange(puppets):
 
     assert puppets.run(puppets.ledger.beat, "a", 0, None) is None
     assert puppets.exchange("a", wants=[want("plain", 1)], repeat=True) is None
+
+
+def test_calls_sent_together_are_handed_over_unless_they_compete_for_a_tool(puppets):
+    puppets.listen("a")
+    puppets.beat("a")
+    puppets.exchange("a", wants=[Want(tool, 10) for tool in "xyz"])
+    puppets.submit(Record("1", "x"), Record("2", "y"), Record("3", "z"), Record("4", "z", priority=5))
+
+    assert sorted(call.id for call in puppets.handed_over()) == ["1", "2"]
+    assert [call.id for call in puppets.exchange("a", wants=[Want("z", 1)]).parcel] == ["4"]

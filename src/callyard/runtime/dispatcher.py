@@ -159,10 +159,11 @@ class Dispatcher:
         for id in [*beat.stops, *gone]:
             self.floor.stop(id)
         self.floor.leased_until, self._beat_at = leased_until, beat.at
-        unknown = beat.held - self.reports.jobs.keys() - {outcome.id for outcome, _, _ in self.reports.unsent}
+        unknown = beat.held - self.reports.jobs.keys() - self.reports.unsent.ids()
         if unknown:  # the reply or message that brought them was lost
             attempts = {record.id: record.attempt for record in await self.ledger.read(list(unknown))}
-            self.reports.unsent += [(Outcome(id, attempts.get(id, 0), "unstarted"), "", None) for id in unknown]
+            for id in unknown:
+                self.reports.unsent.add((Outcome(id, attempts.get(id, 0), "unstarted"), "", None))
         self._hot |= {tool: None for tool in beat.pending if tool in self.floor.crews}
         self._must_exchange |= beat.has_timers
         if beat.has_followups:
@@ -173,8 +174,8 @@ class Dispatcher:
         wants, now = list[Want](), time.monotonic()
         for tool in self._hot:
             want = self.floor.crews[tool].want(now)
-            if self.floor.closing:
-                want.room = 0
+            # A call keeps its place until it is reported, or results would pile up while Redis is the slower side.
+            want.room = 0 if self.floor.closing else max(0, want.room - self.reports.unsent.count(tool))
             if want.room or tool in self._rung:
                 wants.append(want)
             if len(wants) == _MAX_WANTS:
@@ -187,7 +188,7 @@ class Dispatcher:
         return wants
 
     async def _exchange(self) -> None:
-        reports, wants, notes = self.reports.take(), self._wants(), list(self.reports.notes.values())
+        reports, wants, notes = self.reports.unsent.take(), self._wants(), list(self.reports.notes.values())
         if not (reports or wants or notes or self._must_exchange):
             return
         self.reports.notes.clear()
@@ -200,7 +201,7 @@ class Dispatcher:
         finally:
             self._exchanging = False
             if reply is None:
-                self.reports.unsent.extendleft(reversed(reports))
+                self.reports.unsent.put_back(reports)
                 self._hot |= {want.tool: None for want in wants}
                 self._must_beat = True
                 self._wake.set()

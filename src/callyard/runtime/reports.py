@@ -1,7 +1,6 @@
 """What became of the attempts that a worker held, kept until the ledger has it."""
 
 import logging
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,15 +11,12 @@ from callyard.results import Failure
 from callyard.retry import Finish, delay, settle
 from callyard.runtime.job import Job
 from callyard.runtime.logs import fields, log
+from callyard.runtime.outbox import Outbox, Report
 from callyard.sandbox.violations import advice
 from callyard.settings import Settings
 from callyard.store.records import Outcome, Spent, as_usage, micros
 
-MAX_REPORTS, MAX_BYTES = 256, 4 * 2**20
 _MAX_PAYLOAD = 16_384
-
-Report = tuple[Outcome, str, Job | None]
-"""An outcome; its result, its final error or how its runner was lost; and its job."""
 
 Observer = Callable[[Job, Outcome, str], None]
 
@@ -30,7 +26,7 @@ class Reports:
 
     def __init__(self, settings: Settings, on_report: Callable[[], None]) -> None:
         self.jobs: dict[str, Job] = {}
-        self.unsent: deque[Report] = deque()
+        self.unsent = Outbox()
         self.notes: dict[tuple[str, str], dict[str, Any]] = {}
         self.observers: list[Observer] = [self._log] if log.isEnabledFor(logging.INFO) else []
         self._record_payloads, self._on_report = settings.record_payloads, on_report
@@ -91,14 +87,6 @@ class Reports:
         for id in ids:
             self._note(id, "violation", failure.message + (" (by this call or one beside it)" if ids[1:] else ""))
 
-    def take(self) -> list[Report]:
-        """The next exchange's share."""
-        taken, size = list[Report](), 0
-        while self.unsent and len(taken) < MAX_REPORTS and size < MAX_BYTES:
-            taken.append(self.unsent.popleft())
-            size += len(taken[-1][1])
-        return taken
-
     def accepted(self, reports: list[Report], stale: list[str]) -> None:
         for observer in self.observers:
             for outcome, text, job in reports:
@@ -109,7 +97,7 @@ class Reports:
         # When a later attempt of the same call is here, this one has nothing to say.
         if self.jobs.get(outcome.id) is job:
             del self.jobs[outcome.id]
-            self.unsent.append((outcome, text, job))
+            self.unsent.add((outcome, text, job))
             self._on_report()
 
     def _note(self, id: str, kind: str, text: str, **more: Any) -> None:

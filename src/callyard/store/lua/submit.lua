@@ -28,16 +28,16 @@ local function hand_over(lane, places)
   end
   bulk('SADD', $HELD .. worker, ids)
   if run('HINCRBY', offers, worker, -places) == 0 then run('HDEL', offers, worker) end
-  lanes, latest = {}, nil
-  return worker, parcel
+  return {worker, parcel}
 end
 
 local state = run('HMGET', $TOTALS, 'depth', 'catalog')
-local incoming, names, bytes, extra_places = request.calls, {}, 0, 0
+local incoming, names, bytes, extra_places = request.calls, {}, 0, {}
 for index = 1, #incoming do
-  local size = incoming[index].size or 0
-  names[index], bytes = incoming[index].id, bytes + size + 600
-  if size >= $OFFER_BYTES then extra_places = extra_places + floor(size / $OFFER_BYTES) end
+  local call = incoming[index]
+  local size = call.size or 0
+  names[index], bytes = call.id, bytes + size + 600
+  if size >= $OFFER_BYTES then extra_places[call.tool] = (extra_places[call.tool] or 0) + floor(size / $OFFER_BYTES) end
 end
 load_all(names)
 
@@ -72,11 +72,15 @@ for index = 1, #incoming do
     if call.status ~= 'queued' then notable[#notable + 1] = call end
   end
 end
--- Among several lanes, priority and fair turns decide, and those are the claim's to apply.
-local key, lane = next(lanes)
-local worker, parcel
-if key and not next(lanes, key) then worker, parcel = hand_over(lane, #lane.back + extra_places) end
+
+-- Among several lanes of one tool, priority and fair turns decide, and those are the claim's to apply.
+local lanes_of, deliveries = {}, {}
+for _, lane in pairs(lanes) do lanes_of[lane.tool] = (lanes_of[lane.tool] or 0) + 1 end
+for key, lane in pairs(lanes) do
+  local delivery = lanes_of[lane.tool] == 1 and hand_over(lane, #lane.back + (extra_places[lane.tool] or 0))
+  if delivery then deliveries[#deliveries + 1], lanes[key], latest = delivery, nil, nil end
+end
 commit()
 drop_unused_staged()
-if worker then run('PUBLISH', $BELL .. worker, pack_all(parcel)) end
+for _, delivery in ipairs(deliveries) do run('PUBLISH', $BELL .. delivery[1], pack_all(delivery[2])) end
 return {state[2], pack_all(notable), refused, reason}
