@@ -13,6 +13,7 @@ from callyard.limits import JsonLimits
 from callyard.redact import Redactor, scrub, scrub_json
 from callyard.refusals import Refused
 from callyard.results import Failure, Limit
+from callyard.runner.buffers import reuse_buffers
 from callyard.runner.variables import missing_variable
 from callyard.sandbox.policy import Sandbox
 from callyard.sandbox.violations import explain
@@ -20,6 +21,8 @@ from callyard.tool import Tool
 
 _MAX_TRACEBACK = 4000
 _SURELY_SMALL = 64
+# What the heap keeps counts against a tool's memory, so it keeps only room for the copies of a payload that it has met.
+_LARGE, _COPIES = 32_768, 4
 
 
 class Workshop:
@@ -38,6 +41,8 @@ class Workshop:
 
     def keywords(self, tool: Tool, checker: Checker, arguments: bytes) -> dict[str, Any]:
         """The client's catalog may have been another version's, so the arguments are checked again."""
+        if len(arguments) > _LARGE:
+            reuse_buffers(_COPIES * len(arguments))
         checked = checker.recheck(arguments)
         if checked.arguments is None:
             raise Refused(checked.failure())
@@ -77,6 +82,8 @@ class Workshop:
         if len(text) > most or (len(text) * 4 > most and not text.isascii() and len(text.encode()) > most):
             message = f"The result is larger than the limit of {most:,} bytes. Ask for less at a time."
             raise Refused(Failure.of("resource_limit", message, limit=Limit(name="max_bytes", value=most)))
+        if len(text) > _LARGE:
+            reuse_buffers(_COPIES * len(text))
         if too_deep(text, deepest):
             message = f"The result is nested more than {deepest} deep."
             raise Refused(Failure.of("resource_limit", message, limit=Limit(name="max_depth", value=deepest)))

@@ -11,13 +11,12 @@ from contextlib import suppress
 from callyard.errors import SetupError
 from callyard.redact import scrub, secret_values
 from callyard.runner import wire
-from callyard.runner.buffers import reuse_buffers
 from callyard.runner.execution import Workshop
 from callyard.runner.loading import describe_import_error, load_toolbox
 from callyard.runner.output import mark_output, show_logging
 from callyard.runner.runner import Runner
 from callyard.sandbox.confine import confine_parent, confine_runner
-from callyard.sandbox.policy import MB, Sandbox
+from callyard.sandbox.policy import Sandbox
 from callyard.sandbox.violations import advice, explain
 
 _TOOLS_BUILT_AHEAD = 100
@@ -39,7 +38,6 @@ def prepare(setup: wire.Setup, sandbox: Sandbox, secrets: list[str]) -> Workshop
     workshop = Workshop({name: toolbox.tools[name] for name in setup.tools}, sandbox, setup.limits, secrets)
     for name in setup.tools[:_TOOLS_BUILT_AHEAD]:
         workshop.checker(name)
-    reuse_buffers(MB)  # no larger, since what the heap keeps counts against a tool's memory
     gc.freeze()  # or a runner's first collection would copy every page
     return workshop
 

@@ -10,13 +10,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from callyard.runner.buffers import reuse_buffers
+from callyard.runner import buffers
 from callyard.runtime.engine import Brief, Engine
 from callyard.runtime.logs import always, fields, start_logging
 from callyard.settings import Settings
 
 _CELERY_GOODBYE = 2.0
-_LARGEST_BUFFER = 24 * 2**20
 
 
 def serve(brief: Brief, settings: Settings, on_ready: Callable[[], None], *, tied_to_stdin: bool = False) -> None:
@@ -63,7 +62,7 @@ def serve(brief: Brief, settings: Settings, on_ready: Callable[[], None], *, tie
         worker = make_worker(engine, announce)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, on_signal)
-        reuse_buffers(_LARGEST_BUFFER)
+        buffers.reuse_buffers(buffers.LARGEST)
         gc.freeze()
         engine.run(engine.start()).result()
         worker.start()
