@@ -9,23 +9,20 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from callyard.background import run_in_background
+
 T = TypeVar("T")
 
 # A fork inherits its parent's loop without the thread. It stays here untouched: closing it would disturb the parent.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
-_inside = threading.local()
+_threads: dict[int, threading.Thread] = {}
 
 
 def _start() -> asyncio.AbstractEventLoop:
     fresh = uvloop.new_event_loop()
     loop = _loops.setdefault(os.getpid(), fresh)
-
-    def serve() -> None:
-        _inside.pid = os.getpid()
-        loop.run_forever()
-
     if loop is fresh:
-        threading.Thread(target=serve, name="callyard-client", daemon=True).start()
+        _threads[os.getpid()] = run_in_background(loop, "callyard-client")
     else:
         fresh.close()
     return loop
@@ -34,10 +31,12 @@ def _start() -> asyncio.AbstractEventLoop:
 def run(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine there and wait for it. An interrupt cancels it."""
     pid = os.getpid()
-    if getattr(_inside, "pid", None) == pid:
+    loop, thread, here = _loops.get(pid) or _start(), _threads.get(pid), threading.current_thread()
+    if here is thread:
         work.close()
         raise RuntimeError("A plain Client cannot be used in an async approver or on_update. Use AsyncClient.")
-    loop = _loops.get(pid) or _start()
+    if thread and not thread.is_alive() and here is threading.main_thread():  # an exit handler, later than ours
+        return loop.run_until_complete(work)
     ended: SimpleQueue[asyncio.Task[T]] = SimpleQueue()
     tasks: list[asyncio.Task[T]] = []
 

@@ -6,7 +6,6 @@ Celery's hub stops while Redis is away and blocks while it is frozen. Limits, le
 import asyncio
 import concurrent.futures
 import os
-import threading
 import time
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from callyard.background import run_in_background
 from callyard.client.session import Session
 from callyard.runtime.charters import draw_up
 from callyard.runtime.dispatcher import Dispatcher
@@ -47,7 +47,7 @@ class Engine:
         self.loop = uvloop.new_event_loop()
         self._stop_by = float("inf")
         self._stopping: concurrent.futures.Future[None] | None = None
-        threading.Thread(target=self.loop.run_forever, name="callyard-engine", daemon=True).start()
+        run_in_background(self.loop, "callyard-engine")
 
     def run(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self.loop)
