@@ -23,6 +23,11 @@ def test_async_calls_that_each_block_within_their_limit_all_succeed(crowded, too
     assert [result.error for result in crowded.map(tool, [{"seconds": seconds}] * count)] == [None] * count
 
 
+def test_a_call_that_others_held_up_is_not_blamed_once_the_loop_turns_again(crowded):
+    calls = [{"seconds": 0.35}, {"seconds": 0.35}, {"seconds": 0, "then_wait": 0.35}]
+    assert [result.error for result in crowded.map("block_hard", calls)] == [None] * 3
+
+
 def test_tool_that_waits_a_moment_and_then_computes_does_not_swamp_the_cores(crowded):
     spans = [result.result for result in crowded.map("fetch_and_compute", [{"cpu_seconds": 0.03}] * 20 * CORES)]
     at_once = max(sum(began <= moment < ended for began, ended in spans) for moment, _ in spans)

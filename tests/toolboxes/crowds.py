@@ -18,9 +18,11 @@ def fetch_and_compute(cpu_seconds: float) -> tuple[float, float]:
     return began, time.monotonic()
 
 
-async def block(seconds: float) -> str:
+async def block(seconds: float, then_wait: float = 0) -> str:
     await asyncio.sleep(0.1)  # so that calls sent together are in the loop together
     time.sleep(seconds)
+    if then_wait:
+        await asyncio.sleep(then_wait)
     return "done"
 
 

@@ -212,7 +212,7 @@ class Runner:
     def _beat(self) -> None:
         self._blocked, self._beat_due = self._blocked_so_far(), None
         if self._awaited:
-            self._send(wire.Alive())
+            self._send(wire.Alive(self._blocked))
             self._take_orders()
 
     def _blocked_so_far(self) -> float:

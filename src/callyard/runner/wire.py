@@ -75,6 +75,8 @@ class Ready(Message):
 class Alive(Message):
     """The event loop of a busy runner is turning."""
 
+    blocked: float  # seconds for which it has not, in all
+
 
 class Broken(Message):
     """The lifespan failed, so this runner can run nothing."""

@@ -18,6 +18,7 @@ class Job:
 
     runner: "Runner | None" = None
     ticket = 0
+    blocked_before = 0.0  # its runner's `blocked` when it was given
     announced = False  # to Celery's monitors, as started
     stop_asked: float | None = None
     kill_at: float | None = None  # set once it has been cancelled or taken away

@@ -47,6 +47,7 @@ class Runner:
         self.breach: Failure | None = None
         self.born = self.heard = self.idle_since = monotonic()
         self.turned = self.born  # when its event loop was last known to turn
+        self.blocked = 0.0  # seconds for which it had not turned by then, in all
         self.start_by = self.signalled = 0.0
         self.leave_by: float | None = None
         self.idle_cpu: float | None = None
@@ -71,7 +72,7 @@ class Runner:
         calls = []
         for job in jobs:
             self._tickets = job.ticket = self._tickets + 1
-            job.runner, job.since, record = self, now, job.record
+            job.runner, job.since, job.blocked_before, record = self, now, self.blocked, job.record
             self.jobs[job.ticket] = job
             calls.append((job.ticket, record.id, record.attempt, record.caller, record.context, job.arguments))
         self.channel.expects_quiet = len(jobs) > 1 and not crew.shares
@@ -151,7 +152,7 @@ class Runner:
             elif isinstance(report, wire.Progress):
                 self._reports.progress(report.id, report.text, self.parent.secrets)
             elif isinstance(report, wire.Alive):
-                self.turned = now
+                self.turned, self.blocked = now, report.blocked
             elif isinstance(report, wire.Ready):
                 self._said_ready = True
                 self._become_ready()
@@ -215,7 +216,8 @@ class Runner:
     def _on_done(self, job: Job, report: wire.Done, now: float) -> None:
         # A limit passed since the last check is this call's doing, and must not be blamed on the next.
         alone = self.crowd <= 1 and not self.jobs
-        if alone and report.spent[0] > _MAY_HAVE_FILLED and (breach := self.cell.check_after_call(now)):
+        is_suspect = alone and report.spent[0] > _MAY_HAVE_FILLED
+        if is_suspect and (breach := self.cell.check_after_call(now, max(report.spent[1], 0) / MICROSECONDS)):
             self.spoiled = True
             self._reports.failed(job, self._spent(report.spent), breach, "")
         else:

@@ -80,7 +80,7 @@ def _inspect_shared(runner: Runner, crew: Crew, now: float) -> None:
             _ask_to_stop(runner, job, now)
             continue
         if not runner.channel.read():
-            if _is_to_blame(runner, age, now):
+            if _is_to_blame(runner, job, now):
                 job.verdict = crew.timeout(hard=True)
             else:
                 runner.jammed = True
@@ -88,11 +88,11 @@ def _inspect_shared(runner: Runner, crew: Crew, now: float) -> None:
         break
 
 
-def _is_to_blame(runner: Runner, age: float, now: float) -> bool:
-    """In a loop that has stopped turning, any call may be the cause, even one that has since ended."""
-    if runner.crowd <= 1 or now - runner.turned <= STALLED_AFTER:
-        return True
-    return len(runner.jobs) == 1 and now - runner.heard > age / 2
+def _is_to_blame(runner: Runner, job: Job, now: float) -> bool:
+    """In a loop that stood still for a fair part of its time, any call may be the cause, even one that has ended."""
+    age = now - job.since
+    has_turned = now - runner.turned <= STALLED_AFTER and runner.blocked - job.blocked_before <= age / 5
+    return runner.crowd <= 1 or has_turned or (len(runner.jobs) == 1 and now - runner.heard > age / 2)
 
 
 def _ask_to_stop(runner: Runner, job: Job, now: float) -> None:

@@ -78,9 +78,10 @@ class Cell:
             return failure
         return self._check_scratch(pids, now)
 
-    def check_after_call(self, now: float) -> Failure | None:
+    def check_after_call(self, now: float, cpu_seconds: float) -> Failure | None:
         """Like `check`, with no rest after the last scan: what a call leaves must not be blamed on the next."""
         self._scan_from = min(self._scan_from, now)
+        self._unscanned_cpu += cpu_seconds  # or a scan just before its end would excuse its last writes
         return self.check(now)
 
     def take_network_bytes(self) -> int | None:
