@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 
 from celery import Celery, chain, chord, group
 
@@ -13,8 +14,16 @@ def tool(name, **arguments):
     return app.signature(name, kwargs=arguments, immutable=True)
 
 
+def polled(result):
+    """Celery subscribes to a later task of a canvas only in `get`, and can miss a result stored at that moment."""
+    deadline = time.monotonic() + 20
+    while not result.ready() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return result
+
+
 if __name__ == "__main__":
-    names = {"app": app, "tool": tool, "chain": chain, "chord": chord, "group": group}
+    names = {"app": app, "tool": tool, "chain": chain, "chord": chord, "group": group, "polled": polled}
     for line in sys.stdin:
         print(json.dumps(eval(line, names)), flush=True)
     assert "callyard" not in sys.modules

@@ -89,7 +89,7 @@ def test_a_task_revoked_before_its_message_arrives_never_runs(celery):
     ],
 )
 def test_what_cannot_succeed_gets_an_error_result(celery, task, type, words):
-    error = celery(f"{task}.get(20)")["error"]
+    error = celery(f"polled({task}).get(1)")["error"]
     assert error["type"] == type
     assert words in error["message"]
 
